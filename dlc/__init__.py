@@ -1,0 +1,1 @@
+"""Builds, proves and ships llama.cpp container images."""

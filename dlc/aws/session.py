@@ -1,0 +1,72 @@
+"""AWS clients, and AWS's failures in our words."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import boto3
+import botocore.config
+import botocore.exceptions as boto
+
+from dlc.errors import BadInput, DlcError, Failed, Missing
+
+_RETRIES = botocore.config.Config(retries={"mode": "standard", "max_attempts": 8})
+_SIGN_IN = "Sign in with `aws sso login` or `aws configure`, or set AWS_PROFILE."
+
+
+class Aws:
+    def __init__(self, region: str | None = None, profile: str | None = None) -> None:
+        with aws_errors("read the AWS settings"):
+            self._session = boto3.Session(region_name=region, profile_name=profile)
+        self._clients: dict[str, Any] = {}
+
+    @property
+    def region(self) -> str:
+        if not self._session.region_name:
+            raise Missing("No AWS region is set.", "Pass --region, or set AWS_DEFAULT_REGION.")
+        return self._session.region_name
+
+    def client(self, service: str) -> Any:
+        if service not in self._clients:
+            with aws_errors(f"connect to {service}"):
+                self._clients[service] = self._session.client(service, config=_RETRIES)  # type: ignore[call-overload]
+        return self._clients[service]
+
+
+def error_code(error: boto.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+@contextmanager
+def aws_errors(action: str) -> Iterator[None]:
+    """`action` completes "Could not ..."."""
+    try:
+        yield
+    except boto.ClientError as error:
+        raise _explain(error, action) from None
+    except (boto.NoCredentialsError, boto.PartialCredentialsError):
+        raise Missing(f"Could not {action}: there are no AWS credentials.", _SIGN_IN) from None
+    except (boto.SSOError, boto.TokenRetrievalError, boto.CredentialRetrievalError):
+        raise Missing(f"Could not {action}: your AWS session has expired.", _SIGN_IN) from None
+    except boto.NoRegionError:
+        raise Missing("No AWS region is set.", "Pass --region, or set AWS_DEFAULT_REGION.") from None
+    except (boto.ProfileNotFound, boto.InvalidRegionError, boto.ParamValidationError) as error:
+        raise BadInput(f"Could not {action}: {error}") from None
+    except boto.ConnectionError as error:
+        raise Missing(f"Could not {action}: {error}", "Check the region's spelling, and your network.") from None
+    except boto.BotoCoreError as error:
+        raise Failed(f"Could not {action}: {error}") from None
+
+
+def _explain(error: boto.ClientError, action: str) -> DlcError:
+    code = error_code(error)
+    message = f"Could not {action}: {error.response.get('Error', {}).get('Message') or code}"
+    if code.startswith(("ExpiredToken", "InvalidClientToken", "UnrecognizedClient", "InvalidAccessKey")):
+        return Missing(message, _SIGN_IN)
+    if code.startswith(("AccessDenied", "Unauthorized")) or code == "403":
+        return Missing(message, f"Allow {error.operation_name}; docs/iam.md has the policy for each command.")
+    if code.startswith(("Throttl", "TooManyRequests", "RequestLimitExceeded", "SlowDown")):
+        return Failed(message, "AWS kept throttling through several retries. Try again in a few minutes.")
+    if "LimitExceeded" in code or "Quota" in code:
+        return Missing(message, "Ask for more in the Service Quotas console, or choose a smaller size.")
+    return Failed(message)

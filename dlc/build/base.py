@@ -1,0 +1,60 @@
+"""The base image: pulled, or where no registry answers, bootstrapped from the Debian mirror."""
+
+import os
+from pathlib import Path
+
+from dlc import files, paths
+from dlc.build import commands, host
+from dlc.engine.client import Engine, Image
+from dlc.errors import Failed, Missing
+from dlc.progress import Progress
+
+_SUITE_OF = {
+    f"debian:{name}{slim}": suite
+    for suite, number in (("trixie", 13), ("bookworm", 12))
+    for name in (suite, number)
+    for slim in ("", "-slim")
+}
+_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+
+def ensure_base(engine: Engine, reference: str, progress: Progress) -> tuple[str, Image]:
+    """The name that a Dockerfile can start from, and its image."""
+    suite = _SUITE_OF.get(reference.removeprefix("docker.io/").removeprefix("library/"))
+    bootstrapped = f"dlc/debian:{suite}"
+    with files.locked(paths.cache_dir() / "base"):
+        for name in (reference, bootstrapped) if suite else (reference,):
+            if image := engine.image(name):
+                return name, image
+        if not (suite and host.mirrors_only()):
+            try:
+                with progress.step(f"Pulling {reference}"):
+                    return reference, engine.pull(reference)
+            except Failed as error:
+                if not suite:
+                    raise Missing(error.message, "Check the image's name, and `docker login`.") from None
+                progress.warn(error.message)
+        with progress.step(f"Bootstrapping Debian {suite} from its mirror"):
+            return bootstrapped, _bootstrap(engine, suite, bootstrapped)
+
+
+def _bootstrap(engine: Engine, suite: str, name: str) -> Image:
+    with files.scratch_folder(paths.cache_dir()) as scratch:
+        # APT_CONFIG, unlike --aptopt, leaves no trace of the host's settings in the image.
+        settings = scratch / "host.conf"
+        settings.write_text("\n".join([*host.apt_settings(), ""]))
+        options = [
+            "--variant=minbase",
+            '--setup-hook=cat "$DLC_APT_SETTINGS" >> "$MMDEBSTRAP_APT_CONFIG"',
+            "--dpkgopt=force-unsafe-io",
+            *([f"--keyring={_KEYRING}"] if _KEYRING.exists() else []),
+        ]
+        # With no mirror named, mmdebstrap uses Debian's own and adds the security updates.
+        mirror = os.environ.get("DLC_DEBIAN_MIRROR", "").split()
+        try:
+            archive = scratch / "root.tar"
+            commands.run("mmdebstrap", *options, suite, archive, *mirror, env={"DLC_APT_SETTINGS": str(settings)})
+        except Failed as error:
+            hint = "Set DLC_DEBIAN_MIRROR to a mirror that this machine reaches, or `base` to an image that it has."
+            raise Missing(f"mmdebstrap could not bootstrap Debian:\n{error.message}", hint) from None
+        return engine.import_root(archive, name)

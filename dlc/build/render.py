@@ -1,0 +1,53 @@
+"""Dockerfiles from templates."""
+
+import json
+import shlex
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from dlc import paths
+from dlc.config.buildspec import Buildspec
+from dlc.plan.image import ImagePlan
+from dlc.plan.planner import plan_buildspec
+from dlc.plan.platforms import PLATFORMS
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(paths.TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["quote"] = shlex.quote
+    environment.filters["for_architecture"] = "{}:{}".format
+    return environment
+
+
+def render_template(name: str, **values: Any) -> str:
+    return _environment().get_template(f"{name}.Dockerfile.j2").render(values).strip() + "\n"
+
+
+def render(plan: ImagePlan) -> str:
+    return render_template(plan.target.name, plan=plan)
+
+
+def dockerfiles(buildspecs: Iterable[Path]) -> dict[str, str]:
+    """By file name. A buildspec that follows the host gets one for each platform, so any host renders the same."""
+    return {
+        f"{plan.name}.{plan.platform.architecture}.Dockerfile": render(plan)
+        for buildspec in buildspecs
+        for host in PLATFORMS
+        for plan in plan_buildspec(buildspec, (), host.machine)
+    }
+
+
+def buildspec_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Buildspec.model_json_schema()}
+    return json.dumps(schema, indent=2) + "\n"

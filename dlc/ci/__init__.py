@@ -1,0 +1,1 @@
+"""What a CI run builds and tests."""

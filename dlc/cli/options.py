@@ -1,0 +1,32 @@
+"""Options that several verbs share."""
+
+import json
+import platform
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from dlc.config import loader
+from dlc.plan.image import ImagePlan
+from dlc.plan.planner import plan_buildspec
+
+
+def add_buildspec(parser: ArgumentParser, *, or_image: bool = False) -> None:
+    choice = parser.add_mutually_exclusive_group(required=True) if or_image else parser
+    choice.add_argument("--buildspec", metavar="FILE", required=not or_image, help="a path, or a name such as cpu.yml")
+    if or_image:
+        choice.add_argument("--image", metavar="REF", help="an image that the engine has, or can pull")
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override a buildspec key")
+    parser.add_argument("--ref", help="a llama.cpp tag, branch or commit in place of the buildspec's")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def plans(args: Namespace) -> tuple[ImagePlan, ...]:
+    overrides = [*args.set, *([f"source.ref={args.ref}"] if args.ref else [])]
+    return plan_buildspec(loader.find(args.buildspec), overrides, platform.machine())
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))

@@ -1,0 +1,102 @@
+"""YAML as a tree of text that remembers where each value was written.
+
+Scalars keep their source text, so `2.10`, `ON` and a commit id of digits mean what they say.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from dlc.config.problems import Place, Problem, Problems
+
+MAX_DEPTH = 16
+MAX_VALUES = 20_000
+
+Key = tuple[str | int, ...]
+
+
+@dataclass
+class Document:
+    data: Any
+    values: dict[Key, Place] = field(default_factory=dict)
+    keys: dict[Key, Place] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def place_of(self, key: Key) -> Place:
+        """Where the value at `key` stands, or the nearest value that holds it."""
+        while key not in self.values:
+            key = key[:-1]
+        return self.values[key]
+
+
+def parse(text: str, origin: str) -> Document:
+    """Raises Problems for what is not YAML; lesser mistakes go to the document's `problems`."""
+    document = Document(None, values={(): Place(origin, 1, 1)})
+    try:
+        _refuse_deep_nesting(text, origin)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise Problems([_syntax_problem(error, origin)]) from None
+    except yaml.reader.ReaderError as error:
+        place = Place(origin, text.count("\n", 0, error.position) + 1, 1)
+        raise Problems([Problem(place, "This line holds a control character.", "Remove it.")]) from None
+    if root is not None:
+        document.data = _convert(root, (), document, origin)
+    return document
+
+
+def _place(mark: Any, origin: str) -> Place:
+    return Place(origin, mark.line + 1, mark.column + 1)
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, origin: str) -> Problem:
+    cause = error.problem or "syntax error"
+    hint = "Indent with spaces." if "\\t" in cause else "Check the indentation, and quote values that hold ':' or '{'."
+    return Problem(_place(error.problem_mark, origin), f"This is not valid YAML: {cause}.", hint)
+
+
+def _too_deep(place: Place) -> Problems:
+    return Problems([Problem(place, f"Nesting is deeper than the limit of {MAX_DEPTH} levels.", "Flatten it.")])
+
+
+def _refuse_deep_nesting(text: str, origin: str) -> None:
+    # PyYAML composes by recursion, so the depth is counted on its events first.
+    depth = 0
+    for event in yaml.parse(text, Loader=yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _too_deep(_place(event.start_mark, origin))
+
+
+def _convert(node: yaml.Node, key: Key, document: Document, origin: str) -> Any:
+    place = document.values[key] = _place(node.start_mark, origin)
+    # Aliases can loop and multiply, which the text's own size and depth do not show.
+    if len(key) > MAX_DEPTH:
+        raise _too_deep(place)
+    if len(document.values) > MAX_VALUES:
+        raise Problems([Problem(place, f"The file expands to over {MAX_VALUES} values.", "Use fewer aliases.")])
+    if not node.tag.startswith("tag:yaml.org,2002:"):
+        document.problems.append(Problem(place, f"The tag {node.tag} means nothing here.", "Write the plain value."))
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, (*key, index), document, origin) for index, item in enumerate(node.value)]
+    if isinstance(node, yaml.MappingNode):
+        return _convert_mapping(node, key, document, origin)
+    return None if node.tag.endswith(":null") else node.value
+
+
+def _convert_mapping(node: yaml.MappingNode, key: Key, document: Document, origin: str) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for name_node, value_node in node.value:
+        place = _place(name_node.start_mark, origin)
+        if not isinstance(name_node, yaml.ScalarNode):
+            document.problems.append(Problem(place, "A key must be plain text.", "Quote values that hold '{'."))
+            continue
+        name = name_node.value.strip()
+        if name in mapping:
+            first = document.keys[(*key, name)]
+            document.problems.append(Problem(place, f"'{name}' is already set on line {first.line}.", "Keep one."))
+            continue
+        document.keys[(*key, name)] = place
+        mapping[name] = _convert(value_node, (*key, name), document, origin)
+    return mapping

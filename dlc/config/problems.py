@@ -1,0 +1,41 @@
+"""Mistakes in a user's file, each with its place, reported together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlc.errors import BadInput
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A position in a file, or with no line, the command-line option that gave a value."""
+
+    origin: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.origin}:{self.line}:{self.column}" if self.line else self.origin
+
+    @property
+    def folder(self) -> Path:
+        """What a relative path written here is relative to."""
+        return Path(self.origin).parent if self.line else Path()
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    place: Place
+    message: str
+    hint: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message} {self.hint}".rstrip()
+
+
+class Problems(BadInput):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        lines = [str(problem) for problem in self.problems]
+        super().__init__(lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} problems:", *lines]))

@@ -1,0 +1,1 @@
+"""From a buildspec to the images that it describes. Pure: no engine, network or clock."""

@@ -1,0 +1,103 @@
+"""One image, fully decided."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dlc.config.buildspec import Leg
+from dlc.plan.cuda import CudaPlan
+from dlc.plan.platforms import Platform
+from dlc.plan.source import SourcePlan
+from dlc.plan.targets import Target
+
+LABEL_PREFIX = "dev.dlc."
+
+# What makes one image run on every processor.
+PORTABLE_OPTIONS = {"GGML_NATIVE": "OFF", "GGML_BACKEND_DL": "ON", "GGML_CPU_ALL_VARIANTS": "ON"}
+_OFFLINE_OPTIONS = {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"}
+# llama.cpp hands these to ggml, which we configure on its own.
+_GGML_NAME_OF = {"LLAMA_FATAL_WARNINGS": "GGML_FATAL_WARNINGS", "LLAMA_ALL_WARNINGS": "GGML_ALL_WARNINGS"}
+
+
+@dataclass(frozen=True)
+class ImagePlan:
+    name: str
+    target: Target
+    platform: Platform
+    flavour: str
+    source: SourcePlan
+    base: str
+    runtime_base: str | None
+    variants: tuple[str, ...]
+    kleidiai: bool
+    cuda: CudaPlan | None
+    cmake: Mapping[str, str]
+    """The buildspec's own options."""
+    tools: tuple[str, ...]
+    packages: tuple[str, ...]
+    labels: Mapping[str, str]
+    tags: tuple[str, ...]
+    """Full references. The last is the local name, which is never published."""
+    size_budget_bytes: int | None
+    matrix: Mapping[str, Leg]
+
+    @property
+    def local_tag(self) -> str:
+        return self.tags[-1]
+
+    @property
+    def runtime_packages(self) -> tuple[str, ...]:
+        return self.packages + (("busybox-static",) if self.flavour == "debug" else ())
+
+    @property
+    def ggml_options(self) -> dict[str, str]:
+        options = {**PORTABLE_OPTIONS, "GGML_OPENMP": "OFF", "DLC_VARIANTS": ";".join(self.variants)}
+        if gcc := max(self.platform.minimum_gcc.get(variant, 0) for variant in self.variants):
+            options["DLC_MINIMUM_GCC"] = str(gcc)
+        if self.kleidiai:
+            options["GGML_CPU_KLEIDIAI"] = "ON"
+        # Without the CUDA options, a CUDA image shares this stage with the CPU image.
+        own = {name: value for name, value in self._own_ggml_options.items() if "CUDA" not in name}
+        return options | _OFFLINE_OPTIONS | own
+
+    @property
+    def module_options(self) -> dict[str, str]:
+        """For the stage that builds the target's own ggml back end."""
+        options = {"GGML_NATIVE": "OFF", "GGML_BACKEND_DL": "ON", "GGML_CPU": "OFF", "GGML_OPENMP": "OFF"}
+        options |= self.target.module_options
+        if self.cuda:
+            options["CMAKE_CUDA_ARCHITECTURES"] = ";".join(f"{number}-real" for number in self.cuda.architectures)
+            options["GGML_CUDA_NCCL"] = "OFF"
+        return options | _OFFLINE_OPTIONS | self._own_ggml_options
+
+    @property
+    def llama_options(self) -> dict[str, str]:
+        own = {name: value for name, value in self.cmake.items() if not name.startswith(("GGML_", "CMAKE_CUDA"))}
+        return {"LLAMA_USE_PREBUILT_UI": "OFF"} | _OFFLINE_OPTIONS | own
+
+    @property
+    def _own_ggml_options(self) -> dict[str, str]:
+        renamed = {_GGML_NAME_OF.get(name, name): value for name, value in self.cmake.items()}
+        return {name: value for name, value in renamed.items() if not name.startswith(("LLAMA_", "MTMD_"))}
+
+    def describe(self) -> dict[str, Any]:
+        """The image as `--json` shows it."""
+        module = self.module_options if self.target.module_options else {}
+        options = module | self.ggml_options | self.llama_options
+        options.pop("GGML_CPU", None)
+        return {
+            "name": self.name,
+            "target": self.target.name,
+            "platform": str(self.platform),
+            "tags": list(self.tags),
+            "flavour": self.flavour,
+            "version": self.source.version,
+            "commit": self.source.commit,
+            "base": self.base,
+            "variants": list(self.variants),
+            "cmake_flags": [f"-D{name}={value}" for name, value in options.items()],
+            "tools": list(self.tools),
+            "packages": list(self.packages),
+            "labels": dict(self.labels),
+            "size_budget_bytes": self.size_budget_bytes,
+        }

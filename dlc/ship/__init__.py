@@ -1,0 +1,1 @@
+"""Publishing images, and deploying them."""

@@ -1,0 +1,1 @@
+"""Proof that an image works: suites, checks and measurements."""
