@@ -1,0 +1,57 @@
+"""QEMU for processors that the host lacks. It is mounted as a container's entry point, so it needs no binfmt."""
+
+import io
+import tarfile
+from pathlib import Path
+
+from dlc import files, paths
+from dlc.build.builder import Recipe, build_recipe
+from dlc.build.context import Context
+from dlc.build.render import render_template
+from dlc.engine.client import Engine, engine_errors
+from dlc.engine.containers import running
+from dlc.errors import Missing
+from dlc.plan.platforms import PLATFORMS, Platform, platform_named
+from dlc.progress import Progress
+
+# Debian 13 has QEMU 10. Hosts often have an older one, and neoverse-v1 came with 8.1.
+_BASE = "debian:13-slim"
+
+
+def platform_of(architecture: str) -> Platform:
+    if platform := platform_named(architecture):
+        return platform
+    raise Missing(f"dlc cannot run images for {architecture}.", f"Use {' or '.join(map(str, PLATFORMS))}.")
+
+
+def host_platform(engine: Engine) -> Platform:
+    return platform_of(engine.info["Architecture"])
+
+
+def emulator(engine: Engine, guest: Platform, progress: Progress) -> Path:
+    """A static QEMU that runs `guest` programs on the engine's processor, fetched on first use."""
+    host = host_platform(engine)
+    program = paths.cache_dir() / "emulators" / host.architecture / f"qemu-{guest.machine}"
+    with files.locked(program):
+        if not program.exists():
+            with files.replacing(program) as draft:
+                draft.write_bytes(_read_from_image(engine, _build(engine, host, progress), program.name))
+                draft.chmod(0o755)
+    return program
+
+
+def _build(engine: Engine, host: Platform, progress: Progress) -> str:
+    machines = [platform.machine for platform in PLATFORMS]
+    dockerfile = render_template("emulator", architecture=host.architecture, machines=machines)
+    installer = "files/install-packages.sh"
+    recipe = Recipe("emulator", Context(dockerfile, {installer: paths.TEMPLATES / installer}), str(host), _BASE)
+    return build_recipe(engine, recipe, progress).image_id
+
+
+def _read_from_image(engine: Engine, image: str, name: str) -> bytes:
+    with running(engine, image) as container, engine_errors(f"read {name}"):
+        chunks, _ = container.sdk.get_archive(f"/{name}")
+        with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
+            content = archive.extractfile(name)
+            assert content is not None
+            return content.read()
