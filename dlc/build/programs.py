@@ -1,0 +1,61 @@
+"""Programs that only tests need, such as QEMU or a registry. Each is installed on first use, with a note."""
+
+import os
+import shutil
+from pathlib import Path
+
+from dlc import files, paths
+from dlc.build import commands
+from dlc.errors import Failed, Missing
+from dlc.progress import Progress
+
+
+def debian(program: str, package: str) -> Path:
+    """`program` from PATH, else from the Debian package `package`."""
+    if found := _find(program):
+        return found
+    sudo = () if os.geteuid() == 0 else ("sudo", "--non-interactive")
+    apt = (*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes", "-o", "DPkg::Lock::Timeout=600")
+    install = (*apt, "install", "--no-install-recommends", package)
+    if not shutil.which("apt-get"):
+        raise Missing(f"{program} is not installed.", f"Install it; Debian's package is {package}.")
+    with files.locked(paths.cache_dir() / "programs" / "apt"), Progress().step(f"Installing {package} with apt"):
+        try:
+            try:
+                commands.run(*install)
+            except Failed:  # a fresh machine has no package index, or an old one
+                commands.run(*apt, "update")
+                commands.run(*install)
+        except Failed as error:
+            raise Missing(f"Cannot install {package}: {error.message}", f"Run `sudo apt install {package}`.") from None
+    if found := _find(program):
+        return found
+    raise Missing(f"The package {package} has no program {program}.")
+
+
+def conda(program: str, package: str) -> Path:
+    """`program` from the conda-forge package `package`, which may pin a version, kept in dlc's cache."""
+    prefix = paths.cache_dir() / "programs" / package.replace("=", "-")
+    complete = prefix / ".complete"  # an environment cannot be moved, so it cannot be made as a draft
+    with files.locked(prefix):
+        if not complete.exists():
+            if not shutil.which("micromamba"):
+                if found := _find(program):
+                    return found
+                raise Missing(f"{program} is not installed.", f"Install {program}, or micromamba, which fetches it.")
+            shutil.rmtree(prefix, ignore_errors=True)
+            create = ("create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix", prefix)
+            with Progress().step(f"Installing {package} from conda-forge"):
+                try:
+                    commands.run("micromamba", *create, package)
+                except Failed as error:
+                    raise Missing(f"Cannot install {package}: {error.message}", "Check your network.") from None
+            complete.touch()
+    if not (path := prefix / "bin" / program).exists():
+        raise Missing(f"The package {package} has no program {program}.")
+    return path
+
+
+def _find(program: str) -> Path | None:
+    found = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
+    return Path(found) if found else None

@@ -1,0 +1,5 @@
+"""System programs for tests. The logic lives in the package, because the image suites ship without this folder."""
+
+from dlc.build.programs import conda, debian
+
+__all__ = ["conda", "debian"]
