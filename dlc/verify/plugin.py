@@ -1,7 +1,10 @@
 """The pytest plugin of every test that boots an image. Load it with `-p dlc.verify.plugin`."""
 
+import json
 import os
+import signal
 from collections.abc import Generator, Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import pytest
@@ -22,11 +25,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--dlc-image", default=image, metavar="REF", help="the image to test (default: %(default)s)")
     group.addoption("--dlc-env", action="append", default=[], metavar="K=V", help="a variable for every container")
     group.addoption("--dlc-slow", action="store_true", help="also run the tests marked slow")
+    group.addoption("--dlc-matrix", metavar="JSON", help="a buildspec's matrix (default: that of the image's target)")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "slow: runs only with `dlc test --slow`")
     config.addinivalue_line("markers", "native: means nothing under emulation, and is skipped there")
+    # Fixtures are torn down after Ctrl-C, so a cancelled job leaves no container either.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -77,14 +83,25 @@ def emulated(engine: Engine, image: Image) -> bool:
 @pytest.fixture(scope="session")
 def container_env(pytestconfig: pytest.Config) -> dict[str, str]:
     """What `dlc test --env` asked for. `serve` passes it on; a test that starts containers another way must too."""
-    return dict(pair.split("=", 1) for pair in pytestconfig.getoption("--dlc-env"))
+    from_runner: dict[str, str] = json.loads(os.environ.get("DLC_CONTAINER_ENV", "{}"))
+    return from_runner | dict(pair.split("=", 1) for pair in pytestconfig.getoption("--dlc-env"))
 
 
 @pytest.fixture(scope="session")
-def models(engine: Engine) -> "SampleModels":
+def uncaptured_progress(pytestconfig: pytest.Config) -> Iterator[Progress]:
+    """For work that takes minutes the first time, which would otherwise look like a hang."""
+    capture = pytestconfig.pluginmanager.getplugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else nullcontext():
+        descriptor = os.dup(2)
+    with os.fdopen(descriptor, "w") as stream:
+        yield Progress(stream)
+
+
+@pytest.fixture(scope="session")
+def models(engine: Engine, uncaptured_progress: Progress) -> "SampleModels":
     from dlc.models.samples import SampleModels  # slow to import, and unit tests load this plugin too
 
-    return SampleModels(engine, Progress())
+    return SampleModels(engine, uncaptured_progress)
 
 
 @pytest.fixture

@@ -1,0 +1,61 @@
+"""Options of the verbs that start containers: which image, and with which variables."""
+
+import os
+import re
+from argparse import ArgumentParser, Namespace
+
+from dlc.cli import options
+from dlc.engine.client import Engine, Image
+from dlc.errors import BadInput, Failed, Missing
+from dlc.plan.image import ImagePlan
+from dlc.progress import Progress
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_buildspec(parser, or_image=True)
+    explanation = "a variable for the server; NAME alone passes on your own value"
+    parser.add_argument("--env", metavar="NAME=VALUE", action="append", default=[], help=explanation)
+
+
+def environment(args: Namespace) -> dict[str, str]:
+    variables = {}
+    for pair in args.env:
+        written, equals, value = pair.partition("=")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name := written.strip()):
+            raise BadInput(f"--env needs a variable's name, and got {name[:40]!r}.", "Write --env NAME=VALUE.")
+        if not equals and name not in os.environ:
+            raise BadInput(f"--env {name} has no value, and your shell has none either.", f"Write --env {name}=VALUE.")
+        variables[name] = value if equals else os.environ[name]
+    return variables
+
+
+def chosen_plan(args: Namespace) -> ImagePlan | None:
+    if args.buildspec is not None:
+        return options.plans(args)[0]
+    if args.set or args.ref:
+        raise BadInput("--set and --ref change a buildspec, and --image has none.", "Use --buildspec, or drop them.")
+    if not args.image.strip():
+        raise BadInput("--image is empty.", "Name an image, such as dlc/llamacpp:cpu.")
+    return None
+
+
+def chosen_image(args: Namespace, plan: ImagePlan | None, engine: Engine, progress: Progress) -> tuple[str, Image]:
+    if plan is None:
+        return args.image, engine.image(args.image) or _pull(engine, args.image, progress)
+    build = f"`dlc build --buildspec {args.buildspec}`"
+    image = engine.require_image(plan.local_tag, f"Build it with {build}.")
+    if changed := [name for name, value in plan.labels.items() if image.labels.get(name) != value]:
+        progress.warn(f"{plan.local_tag} was built from other settings ({changed[0]} differs). {build} updates it.")
+    return plan.local_tag, image
+
+
+def _pull(engine: Engine, reference: str, progress: Progress) -> Image:
+    hint = "Check the name. `dlc build` builds an image, and `docker login` opens a registry."
+    # Names under dlc/ are this machine's own builds; Docker Hub's would be a stranger's.
+    if reference.startswith(("dlc/", "sha256:")):
+        return engine.require_image(reference, hint)
+    try:
+        with progress.step(f"Pulling {reference}"):
+            return engine.pull(reference)
+    except Failed as error:
+        raise Missing(error.message, hint) from None
