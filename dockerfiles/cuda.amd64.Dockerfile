@@ -98,6 +98,7 @@ RUN --mount=type=cache,id=dlc-ccache-cuda,target=/ccache \
         -DGGML_OPENMP=OFF \
         -DGGML_CUDA=ON \
         '-DCMAKE_CUDA_ARCHITECTURES=75-real;80-real;86-real;89-real;90-real;100-real;103-real;120-real' \
+        -DCMAKE_CUDA_FLAGS=-Xcompiler=-fstack-protector-strong \
         -DGGML_CUDA_NCCL=OFF \
         -DFETCHCONTENT_FULLY_DISCONNECTED=ON \
     && cmake --build /build --parallel "$JOBS" --target ggml-cuda

@@ -67,6 +67,7 @@ class ImagePlan:
         options |= self.target.module_options
         if self.cuda:
             options["CMAKE_CUDA_ARCHITECTURES"] = ";".join(f"{number}-real" for number in self.cuda.architectures)
+            options["CMAKE_CUDA_FLAGS"] = "-Xcompiler=-fstack-protector-strong"
             options["GGML_CUDA_NCCL"] = "OFF"
         return options | _OFFLINE_OPTIONS | self._own_ggml_options
 

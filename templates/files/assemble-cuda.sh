@@ -6,12 +6,14 @@ set -euo pipefail
 root=$1
 cuda=/usr/local/cuda
 
-# Copies a library under the name that the loader asks for.
+# Copies a library, whose file name tells its version, with a link by the name that the loader asks for.
 take() {
-    local file
+    local file soname
     file=$(find "$cuda/" -name "$1.so.*" -type f -not -path '*/stubs/*' -print -quit)
     [[ -n $file ]] || { echo "error: the CUDA toolkit has no $1" >&2; exit 1; }
-    install -D -m 644 "$file" "$root$cuda/$2/$(readelf --dynamic "$file" | sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p')"
+    install -D -m 644 --target-directory="$root$cuda/$2" "$file"
+    soname=$(readelf --dynamic "$file" | sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p')
+    [[ $soname == "${file##*/}" ]] || ln -s "${file##*/}" "$root$cuda/$2/$soname"
 }
 
 for library in libcudart libcublas libcublasLt; do take $library lib64; done

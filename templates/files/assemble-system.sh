@@ -55,9 +55,11 @@ for package; do
     done < <(dpkg-query --listfiles "$package" | grep '^/' | grep -Ev '^/usr/share/(doc|man|lintian|initramfs-tools)/')
 done
 
-loader=$(readelf --program-headers "$programs/opt/llama/llama-server" | sed -n 's/.*interpreter: \(.*\)\]/\1/p')
-take_library "$libraries/${loader##*/}"
-ln -s "$libraries/${loader##*/}" "$root$loader"
+headers=$(find "$programs" -type f -exec readelf --program-headers {} + 2>/dev/null || true)
+for loader in $(sed -n 's/.*interpreter: \(.*\)\]/\1/p' <<<"$headers" | sort -u); do
+    take_library "$libraries/${loader##*/}"
+    ln -sf "$libraries/${loader##*/}" "$root$loader"
+done
 
 # Mozilla's roots only: the base image's bundle may hold a company's own.
 cat /usr/share/ca-certificates/mozilla/*.crt >"$root/etc/ssl/certs/ca-certificates.crt"

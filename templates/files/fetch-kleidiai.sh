@@ -23,5 +23,7 @@ apt-get "${options[@]}" download libkleidiai-dev:arm64
 dpkg-deb --extract libkleidiai-dev_*.deb "$folder"
 
 install -D -m 644 "$folder/usr/share/doc/libkleidiai-dev/copyright" "$folder/layer/usr/share/licenses/kleidiai"
+mkdir -p "$folder/layer/var/lib/dpkg/status.d"
+dpkg-deb --field libkleidiai-dev_*.deb >"$folder/layer/var/lib/dpkg/status.d/libkleidiai-dev"
 find "$folder/layer" -exec touch --date=@0 {} +
 rm -rf "$work"

@@ -10,13 +10,21 @@ options=(-o Acquire::Retries=3 -o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use
 if [[ -s /run/secrets/apt.conf ]]; then
     options+=(-c /run/secrets/apt.conf)
 fi
-if [[ -s /run/secrets/debian-mirror ]] && grep -qx ID=debian /etc/os-release; then
-    echo "deb $(</run/secrets/debian-mirror) $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release) main" >/tmp/mirror.list
-    options+=(-o Dir::Etc::SourceList=/tmp/mirror.list -o Dir::Etc::SourceParts=-)
-fi
 
 dpkg --add-architecture "$architecture"
-apt-get "${options[@]}" update --error-on=any
+if [[ -s /run/secrets/debian-mirror ]] && grep -qx ID=debian /etc/os-release; then
+    mirror=$(</run/secrets/debian-mirror)
+    suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    options+=(-o Dir::Etc::SourceList=/tmp/mirror.list -o Dir::Etc::SourceParts=-)
+    # The base holds security updates, and development packages must match them. Not every mirror has those.
+    for security in "${mirror%/}-security" "$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | sed -n '/security/{p;q}')" ""; do
+        echo "deb $mirror $suite main" >/tmp/mirror.list
+        [[ -z $security ]] || echo "deb $security $suite-security main" >>/tmp/mirror.list
+        apt-get "${options[@]}" update --error-on=any && break
+    done
+else
+    apt-get "${options[@]}" update --error-on=any
+fi
 DEBIAN_FRONTEND=noninteractive apt-get "${options[@]}" install --yes --no-install-recommends "$@"
 apt-get clean
 rm -rf /var/lib/apt/lists/* /tmp/mirror.list
