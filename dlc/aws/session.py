@@ -1,5 +1,6 @@
 """AWS clients, and AWS's failures in our words."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,17 +9,27 @@ import boto3
 import botocore.config
 import botocore.exceptions as boto
 
-from dlc.errors import BadInput, DlcError, Failed, Missing
+from dlc.errors import BadInput, DlcError, Failed, Missing, suggest
 
 _RETRIES = botocore.config.Config(retries={"mode": "standard", "max_attempts": 8})
+# A model may take minutes to answer, and a retry would have it generate the answer twice.
+_INVOKING = botocore.config.Config(retries={"mode": "standard", "total_max_attempts": 1}, read_timeout=600)
 _SIGN_IN = "Sign in with `aws sso login` or `aws configure`, or set AWS_PROFILE."
 
 
 class Aws:
     def __init__(self, region: str | None = None, profile: str | None = None) -> None:
+        # The AWS CLI and the other SDKs read AWS_REGION; boto3 alone does not.
+        region = region or os.environ.get("AWS_REGION") or None
         with aws_errors("read the AWS settings"):
             self._session = boto3.Session(region_name=region, profile_name=profile)
+        self.profile = profile
+        self.known_account: str | None = None
         self._clients: dict[str, Any] = {}
+
+    @property
+    def configured_region(self) -> str | None:
+        return self._session.region_name
 
     @property
     def region(self) -> str:
@@ -26,10 +37,29 @@ class Aws:
             raise Missing("No AWS region is set.", "Pass --region, or set AWS_DEFAULT_REGION.")
         return self._session.region_name
 
+    @property
+    def partition(self) -> str:
+        try:
+            return self._session.get_partition_for_region(self._session.region_name or "us-east-1")
+        except boto.UnknownRegionError:
+            regions = self._session.get_available_regions("sts")
+            raise BadInput(f"There is no AWS region '{self.region}'.", suggest(self.region, regions)) from None
+
+    @property
+    def account(self) -> str:
+        if self.known_account is None:
+            with aws_errors("find your AWS account"):
+                self.known_account = str(self.client("sts").get_caller_identity()["Account"])
+        return self.known_account
+
+    def in_region(self, region: str) -> "Aws":
+        return self if region == self.configured_region else Aws(region, self.profile)
+
     def client(self, service: str) -> Any:
         if service not in self._clients:
+            config = _INVOKING if service == "sagemaker-runtime" else _RETRIES
             with aws_errors(f"connect to {service}"):
-                self._clients[service] = self._session.client(service, config=_RETRIES)  # type: ignore[call-overload]
+                self._clients[service] = self._session.client(service, config=config)  # type: ignore[call-overload]
         return self._clients[service]
 
 
