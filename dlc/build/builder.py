@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dlc import files, paths
-from dlc.build import host
+from dlc.build import dialect, host
 from dlc.build.base import ensure_base
 from dlc.build.context import Context, server_files, template_files
 from dlc.build.hooks import check_hooks
@@ -19,6 +19,7 @@ from dlc.engine import buildkit
 from dlc.engine.client import Engine
 from dlc.engine.resources import GIB, compile_jobs, free_disk_bytes
 from dlc.errors import Failed, Missing
+from dlc.plan.dialect_context import OwnDockerfile
 from dlc.plan.image import LABEL_PREFIX, ImagePlan
 from dlc.plan.source import GitSource
 from dlc.progress import Progress
@@ -34,7 +35,8 @@ class Recipe:
     name: str
     context: Context
     platform: str
-    base: str
+    base: str | None
+    """None for a user's own Dockerfile, where only BuildKit can tell whether a base has changed."""
     stage: str | None = None
     arguments: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -43,6 +45,8 @@ class Recipe:
 
 
 def build_image(engine: Engine, plan: ImagePlan, progress: Progress) -> Build:
+    if plan.dockerfile:
+        return _build_own(engine, plan, plan.dockerfile, progress)
     source = fetch_source(plan.source, progress)
     recipe = Recipe(
         name=plan.name,
@@ -66,16 +70,29 @@ def build_image(engine: Engine, plan: ImagePlan, progress: Progress) -> Build:
     return build
 
 
+def _build_own(engine: Engine, plan: ImagePlan, own: OwnDockerfile, progress: Progress) -> Build:
+    if own.released:
+        build = dialect.take_released(engine, own.released, progress)
+    else:
+        with dialect.context_of(own, progress) as context:
+            recipe = Recipe(plan.name, context, str(plan.platform), None, own.stage, own.arguments, plan.labels)
+            build = build_recipe(engine, recipe, progress)
+        dialect.check_size(own, engine.require_image(build.image_id))
+    for tag in plan.tags:
+        engine.tag(build.image_id, tag)
+    return build
+
+
 def build_recipe(
     engine: Engine, recipe: Recipe, progress: Progress, preflight: Callable[[], None] = lambda: None
 ) -> Build:
     """Builds unless the engine still has an image from the very same inputs. Tags nothing."""
-    base_name, base = ensure_base(engine, recipe.base, progress)
-    inputs = (recipe.context.digest(), base.id, recipe.platform, recipe.stage, recipe.arguments, recipe.labels)
+    base_name, base = ensure_base(engine, recipe.base, progress) if recipe.base else (None, None)
+    inputs = (recipe.context.digest(), base and base.id, recipe.platform, recipe.stage, recipe.arguments, recipe.labels)
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
     folder = paths.cache_dir() / "contexts" / f"{recipe.name}-{recipe.platform.replace('/', '-')}"
     with files.locked(folder, on_wait=lambda: progress.note(f"Waiting for another build of {recipe.name}...")):
-        if (known := Build.load(key)) and engine.image(known.image_id):
+        if base and (known := Build.load(key)) and engine.image(known.image_id):
             progress.note(f"{recipe.name} is up to date.")
             return known
         preflight()
@@ -86,7 +103,7 @@ def build_recipe(
             platform=recipe.platform,
             log=_new_log(recipe.name),
             stage=recipe.stage,
-            arguments={"BASE": base_name, "JOBS": str(jobs), **recipe.arguments},
+            arguments={"BASE": base_name, "JOBS": str(jobs), **recipe.arguments} if base_name else recipe.arguments,
             labels=recipe.labels,
             secrets=host.secrets(),
             inherited=host.proxy_variables(),

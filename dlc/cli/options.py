@@ -8,6 +8,7 @@ from typing import Any
 from dlc.config import loader
 from dlc.plan.image import ImagePlan
 from dlc.plan.planner import plan_buildspec
+from dlc.progress import Progress
 
 
 def add_buildspec(parser: ArgumentParser, *, or_image: bool = False) -> None:
@@ -25,7 +26,10 @@ def add_json(parser: ArgumentParser) -> None:
 
 def plans(args: Namespace) -> tuple[ImagePlan, ...]:
     overrides = [*args.set, *([f"source.ref={args.ref}"] if args.ref else [])]
-    return plan_buildspec(loader.find(args.buildspec), overrides, platform.machine())
+    planned = plan_buildspec(loader.find(args.buildspec), overrides, platform.machine())
+    for warning in planned[0].warnings:
+        Progress().warn(warning)
+    return planned
 
 
 def print_json(document: Any) -> None:

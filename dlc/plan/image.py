@@ -1,22 +1,31 @@
 """One image, fully decided."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from dlc.config.buildspec import Leg
 from dlc.plan.cuda import CudaPlan
+from dlc.plan.dialect_context import OwnDockerfile
 from dlc.plan.platforms import Platform
 from dlc.plan.source import SourcePlan
 from dlc.plan.targets import Target
 
 LABEL_PREFIX = "dev.dlc."
+LOCAL_REPOSITORY = "dlc/llamacpp"
+TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 
 # What makes one image run on every processor.
 PORTABLE_OPTIONS = {"GGML_NATIVE": "OFF", "GGML_BACKEND_DL": "ON", "GGML_CPU_ALL_VARIANTS": "ON"}
 _OFFLINE_OPTIONS = {"FETCHCONTENT_FULLY_DISCONNECTED": "ON"}
 # llama.cpp hands these to ggml, which we configure on its own.
 _GGML_NAME_OF = {"LLAMA_FATAL_WARNINGS": "GGML_FATAL_WARNINGS", "LLAMA_ALL_WARNINGS": "GGML_ALL_WARNINGS"}
+
+
+def name_from(text: str) -> str:
+    """An image's name, which must also do as a tag and as a folder."""
+    return re.sub(r"[^A-Za-z0-9_.-]", "-", text).lstrip(".-")[:100] or "image"
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,9 @@ class ImagePlan:
     """Full references. The last is the local name, which is never published."""
     size_budget_bytes: int | None
     matrix: Mapping[str, Leg]
+    dockerfile: OwnDockerfile | None = None
+    """The user's own, in place of our templates. The keys that feed those are then empty."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def local_tag(self) -> str:
@@ -83,14 +95,14 @@ class ImagePlan:
 
     def describe(self) -> dict[str, Any]:
         """The image as `--json` shows it."""
+        identity = {"name": self.name, "target": self.target.name, "platform": str(self.platform), "tags": [*self.tags]}
+        if self.dockerfile:
+            return identity | self.dockerfile.describe() | {"version": self.source.version, "labels": dict(self.labels)}
         module = self.module_options if self.target.module_options else {}
         options = module | self.ggml_options | self.llama_options
         options.pop("GGML_CPU", None)
         return {
-            "name": self.name,
-            "target": self.target.name,
-            "platform": str(self.platform),
-            "tags": list(self.tags),
+            **identity,
             "flavour": self.flavour,
             "version": self.source.version,
             "commit": self.source.commit,

@@ -4,18 +4,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from dlc.config import loader
+from dlc.config import dialect, loader
 from dlc.config.document import Key
 from dlc.config.problems import Problem, Problems
 from dlc.errors import suggest
 from dlc.plan.cuda import ARCHITECTURE_NAMES, GPUS, TOOLKITS, CudaPlan
-from dlc.plan.image import LABEL_PREFIX, PORTABLE_OPTIONS, ImagePlan
+from dlc.plan.dialect import plan_dialect
+from dlc.plan.dialect_tags import Surroundings
+from dlc.plan.image import LABEL_PREFIX, LOCAL_REPOSITORY, PORTABLE_OPTIONS, TAG, ImagePlan, name_from
 from dlc.plan.platforms import ARM64, PLATFORMS, Platform, platform_named
 from dlc.plan.source import SourcePlan, plan_source
 from dlc.plan.targets import NO_METAL, TARGETS, Target
 
-LOCAL_REPOSITORY = "dlc/llamacpp"
-_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 _CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
 # CMake options that a buildspec key decides.
 _KEY_FOR_OPTION = {
@@ -25,8 +25,12 @@ _KEY_FOR_OPTION = {
 }
 
 
-def plan_buildspec(path: Path, overrides: Sequence[str], host_machine: str) -> tuple[ImagePlan, ...]:
+def plan_buildspec(
+    path: Path, overrides: Sequence[str], host_machine: str, surroundings: Surroundings | None = None
+) -> tuple[ImagePlan, ...]:
     """Raises Problems with every mistake in the buildspec."""
+    if dialect.recognises(path):
+        return plan_dialect(path, overrides, host_machine, surroundings or Surroundings())
     return (_Planner(loader.load(path, overrides), host_machine).plan(),)
 
 
@@ -35,7 +39,7 @@ class _Planner:
 
     def __init__(self, loaded: loader.Loaded, host_machine: str) -> None:
         self.loaded, self.spec, self.host_machine = loaded, loaded.spec, host_machine
-        self.name = re.sub(r"[^A-Za-z0-9_.-]", "-", loaded.path.stem).lstrip(".-")[:100] or "image"
+        self.name = name_from(loaded.path.stem)
         self.problems = list(loaded.problems)
 
     def plan(self) -> ImagePlan:
@@ -160,7 +164,7 @@ class _Planner:
             tag = re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), pattern) + suffix
             if unknown := re.search(r"\{(\w+)\}", tag):
                 self._refuse(("tags", index), f"Unknown placeholder {unknown[0]}.", suggest(unknown[1], values))
-            elif not re.fullmatch(_TAG, tag):
+            elif not re.fullmatch(TAG, tag):
                 hint = "Use up to 128 letters, digits, '_', '.' and '-'."
                 self._refuse(("tags", index), f"{tag[:140]!r} is not a valid tag.", hint)
             tags.append(f"{self.spec.repository}:{tag}")
