@@ -3,6 +3,7 @@
 import codecs
 import fcntl
 import hashlib
+import os
 import shutil
 import tempfile
 import uuid
@@ -31,6 +32,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}:{line}: this is not UTF-8 text.", "Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def expand_home(path: str) -> Path:
+    """Unlike Path.expanduser, takes ~nobody for a plain name, as a shell does."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def write_text(path: Path, text: str) -> None:

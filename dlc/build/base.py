@@ -1,6 +1,7 @@
 """The base image: pulled, or where no registry answers, bootstrapped from the Debian mirror."""
 
 import os
+import re
 from pathlib import Path
 
 from dlc import files, paths
@@ -14,7 +15,8 @@ _SUITE_OF = {
     for suite, number in (("trixie", 13), ("bookworm", 12))
     for name in (suite, number)
     for slim in ("", "-slim")
-}
+} | {f"dlc/debian:{suite}": suite for suite in ("trixie", "bookworm")}
+_FIXED_TIME = "1577836800"  # with it, the same packages give the same layer on any machine
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -26,7 +28,8 @@ def ensure_base(engine: Engine, reference: str, progress: Progress) -> tuple[str
         for name in (reference, bootstrapped) if suite else (reference,):
             if image := engine.image(name):
                 return name, image
-        if not (suite and host.mirrors_only()):
+        # Anyone could publish an image under the name that a bootstrapped base has here.
+        if not (suite and (host.mirrors_only() or reference == bootstrapped)):
             try:
                 with progress.step(f"Pulling {reference}"):
                     return reference, engine.pull(reference)
@@ -38,6 +41,12 @@ def ensure_base(engine: Engine, reference: str, progress: Progress) -> tuple[str
             return bootstrapped, _bootstrap(engine, suite, bootstrapped)
 
 
+def registry_name(name: str, image: Image) -> str | None:
+    """The image by its digest, as another machine can pull it. None if it never came from a registry."""
+    repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", name, count=1).removeprefix("docker.io/").removeprefix("library/")
+    return next((digest for digest in image.repo_digests if digest.startswith(f"{repository}@")), None)
+
+
 def _bootstrap(engine: Engine, suite: str, name: str) -> Image:
     with files.scratch_folder(paths.cache_dir()) as scratch:
         # APT_CONFIG, unlike --aptopt, leaves no trace of the host's settings in the image.
@@ -47,13 +56,15 @@ def _bootstrap(engine: Engine, suite: str, name: str) -> Image:
             "--variant=minbase",
             '--setup-hook=cat "$DLC_APT_SETTINGS" >> "$MMDEBSTRAP_APT_CONFIG"',
             "--dpkgopt=force-unsafe-io",
+            '--customize-hook=rm -f "$1/etc/hostname" "$1/etc/resolv.conf"',
             *([f"--keyring={_KEYRING}"] if _KEYRING.exists() else []),
         ]
         # With no mirror named, mmdebstrap uses Debian's own and adds the security updates.
         mirror = os.environ.get("DLC_DEBIAN_MIRROR", "").split()
         try:
             archive = scratch / "root.tar"
-            commands.run("mmdebstrap", *options, suite, archive, *mirror, env={"DLC_APT_SETTINGS": str(settings)})
+            env = {"DLC_APT_SETTINGS": str(settings), "SOURCE_DATE_EPOCH": _FIXED_TIME}
+            commands.run("mmdebstrap", *options, suite, archive, *mirror, env=env)
         except Failed as error:
             hint = "Set DLC_DEBIAN_MIRROR to a mirror that this machine reaches, or `base` to an image that it has."
             raise Missing(f"mmdebstrap could not bootstrap Debian:\n{error.message}", hint) from None

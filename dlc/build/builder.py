@@ -4,23 +4,27 @@ import hashlib
 import json
 import re
 import time
+import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dlc import files, paths
 from dlc.build import dialect, host
-from dlc.build.base import ensure_base
+from dlc.build.base import ensure_base, registry_name
+from dlc.build.compiler_cache import CompilerCache
 from dlc.build.context import Context, server_files, template_files
 from dlc.build.hooks import check_hooks
+from dlc.build.isolation import isolate
 from dlc.build.render import render
 from dlc.build.source import Source, fetch_source
 from dlc.engine import buildkit
-from dlc.engine.client import Engine
+from dlc.engine.client import Engine, Image
 from dlc.engine.resources import GIB, compile_jobs, free_disk_bytes
 from dlc.errors import Failed, Missing
 from dlc.plan.dialect_context import OwnDockerfile
 from dlc.plan.image import LABEL_PREFIX, ImagePlan
+from dlc.plan.lock import RELOCK
 from dlc.plan.source import GitSource
 from dlc.progress import Progress
 from dlc.records import Build
@@ -42,23 +46,40 @@ class Recipe:
     labels: Mapping[str, str] = field(default_factory=dict)
     memory_per_job_gib: float = 1.5
     disk_gib: int = 2
+    base_layers: tuple[str, ...] | None = None
+    """What a lock demands of the base."""
 
 
-def build_image(engine: Engine, plan: ImagePlan, progress: Progress) -> Build:
+@dataclass(frozen=True)
+class BuildOptions:
+    """How an image is built. None of this changes what is in it."""
+
+    builder: str | None = None
+    compiler_cache: CompilerCache | None = None
+    isolated: bool = False
+    """Uses nothing that the engine has cached, and leaves that as it is."""
+
+
+DEFAULT_OPTIONS = BuildOptions()
+
+
+def build_image(engine: Engine, plan: ImagePlan, progress: Progress, options: BuildOptions = DEFAULT_OPTIONS) -> Build:
     if plan.dockerfile:
-        return _build_own(engine, plan, plan.dockerfile, progress)
-    source = fetch_source(plan.source, progress)
+        return _build_own(engine, plan, plan.dockerfile, progress, options)
+    source, lock = fetch_source(plan.source, progress), plan.lock
+    texts = {"lock.pref": lock.apt_preferences()} if lock else {}
     recipe = Recipe(
         name=plan.name,
-        context=Context(render(plan), template_files() | server_files(), source),
+        context=Context(render(plan), template_files() | server_files(), source, texts=texts),
         platform=str(plan.platform),
-        base=plan.base,
+        base=lock.base if lock else plan.base,
+        base_layers=lock.base_layers if lock else None,
         arguments=source_arguments(plan, source),
         labels=_source_labels(source) | dict(plan.labels),
         memory_per_job_gib=plan.target.memory_per_job_gib,
         disk_gib=plan.target.disk_gib,
     )
-    build = build_recipe(engine, recipe, progress, preflight=lambda: check_hooks(source.tree))
+    build = build_recipe(engine, recipe, progress, options, preflight=lambda: check_hooks(source.tree))
     if plan.size_budget_bytes and build.gzipped_bytes > plan.size_budget_bytes:
         raise Failed(
             f"The image is {build.gzipped_bytes / 1e6:.1f} MB gzipped, over its budget of "
@@ -70,13 +91,13 @@ def build_image(engine: Engine, plan: ImagePlan, progress: Progress) -> Build:
     return build
 
 
-def _build_own(engine: Engine, plan: ImagePlan, own: OwnDockerfile, progress: Progress) -> Build:
+def _build_own(engine: Engine, plan: ImagePlan, own: OwnDockerfile, progress: Progress, options: BuildOptions) -> Build:
     if own.released:
         build = dialect.take_released(engine, own.released, progress)
     else:
         with dialect.context_of(own, progress) as context:
             recipe = Recipe(plan.name, context, str(plan.platform), None, own.stage, own.arguments, plan.labels)
-            build = build_recipe(engine, recipe, progress)
+            build = build_recipe(engine, recipe, progress, options)
         dialect.check_size(own, engine.require_image(build.image_id))
     for tag in plan.tags:
         engine.tag(build.image_id, tag)
@@ -84,38 +105,81 @@ def _build_own(engine: Engine, plan: ImagePlan, own: OwnDockerfile, progress: Pr
 
 
 def build_recipe(
-    engine: Engine, recipe: Recipe, progress: Progress, preflight: Callable[[], None] = lambda: None
+    engine: Engine,
+    recipe: Recipe,
+    progress: Progress,
+    options: BuildOptions = DEFAULT_OPTIONS,
+    *,
+    preflight: Callable[[], None] = lambda: None,
 ) -> Build:
     """Builds unless the engine still has an image from the very same inputs. Tags nothing."""
-    base_name, base = ensure_base(engine, recipe.base, progress) if recipe.base else (None, None)
-    inputs = (recipe.context.digest(), base and base.id, recipe.platform, recipe.stage, recipe.arguments, recipe.labels)
-    key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+    local = buildkit.shares_engine(options.builder)
+    base_name, base = _base_for(engine, recipe.base, recipe.base_layers, progress, local) if recipe.base else ("", None)
+    cache = options.compiler_cache if base else None
+    if options.isolated:
+        dockerfile = isolate(recipe.context.dockerfile, uuid.uuid4().hex, compiler_cache=cache is not None)
+        recipe = replace(recipe, context=replace(recipe.context, dockerfile=dockerfile))
     folder = paths.cache_dir() / "contexts" / f"{recipe.name}-{recipe.platform.replace('/', '-')}"
     with files.locked(folder, on_wait=lambda: progress.note(f"Waiting for another build of {recipe.name}...")):
-        if base and (known := Build.load(key)) and engine.image(known.image_id):
+        key = _key_of(recipe, base)
+        if base and (known := Build.load(key)) and engine.image(known.image_id) and not (cache and cache.saves):
             progress.note(f"{recipe.name} is up to date.")
             return known
         preflight()
-        _check_disk(engine, recipe)
+        if local:
+            _check_disk(engine, recipe)
         jobs = compile_jobs(engine.info["NCPU"], engine.info["MemTotal"], recipe.memory_per_job_gib)
-        request = buildkit.BuildRequest(
-            context=folder,
-            platform=recipe.platform,
-            log=_new_log(recipe.name),
+        request = replace(
+            new_request(recipe.name, folder, recipe.platform, base_name),
             stage=recipe.stage,
             arguments={"BASE": base_name, "JOBS": str(jobs), **recipe.arguments} if base_name else recipe.arguments,
             labels=recipe.labels,
-            secrets=host.secrets(),
-            inherited=host.proxy_variables(),
+            builder=options.builder,
         )
         progress.note(f"Log: {request.log}")
+        recipe.context.write(folder)
+        if cache:
+            cache.restore(request, progress)
         with progress.step(f"Building {recipe.name} for {recipe.platform} with {jobs} jobs") as update:
-            recipe.context.write(folder)
             image_id = buildkit.build(request, update)
             with files.scratch_folder(paths.cache_dir()) as scratch:
                 build = Build(image_id=image_id, gzipped_bytes=engine.gzipped_size(image_id, scratch))
         build.save(key)
+        if cache and cache.saves:
+            cache.save(request, progress)
         return build
+
+
+def new_request(name: str, context: Path, platform: str, base: str) -> buildkit.BuildRequest:
+    """With a log of its own, and the host's network settings."""
+    return buildkit.BuildRequest(
+        context,
+        platform,
+        _new_log(name),
+        arguments={"BASE": base},
+        secrets=host.secrets(),
+        inherited=host.proxy_variables(),
+    )
+
+
+def _key_of(recipe: Recipe, base: Image | None) -> str:
+    inputs = (recipe.context.digest(), base and base.id, recipe.platform, recipe.stage, recipe.arguments, recipe.labels)
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _base_for(
+    engine: Engine, reference: str, layers: tuple[str, ...] | None, progress: Progress, local: bool
+) -> tuple[str, Image]:
+    name, base = ensure_base(engine, reference, progress)
+    if layers not in (None, base.layers):
+        hint = f"Bring the locked image here with `docker save` and `docker load`. Or: {RELOCK}"
+        raise Missing(f"This engine's {name} is not the base that the lock names.", hint)
+    if local:
+        return name, base
+    if published := registry_name(name, base):
+        return published, base
+    hint = "Push it to a registry that the builder reaches, and set `base` to that name."
+    raise Missing(f"The base {name} is in this engine only, where the builder cannot see it.", hint)
 
 
 def source_arguments(plan: ImagePlan, source: Source) -> dict[str, str]:

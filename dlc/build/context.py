@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dlc import files, paths
@@ -25,9 +25,11 @@ class Context:
     """Files and folders, by their path in the context."""
     source: Source | None = None
     source_parts: tuple[str, ...] = COMPILED_PARTS
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """Files made for this build, by name."""
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self.dockerfile.encode())
+        digest = hashlib.sha256("\0".join([self.dockerfile, *map(repr, self.texts.items())]).encode())
         fixed_id = self.source.fixed_id if self.source else None
         digest.update(repr((fixed_id, self.source_parts)).encode())
         for name, path in _files_of(self.entries if fixed_id else self._all_entries()):
@@ -37,7 +39,9 @@ class Context:
     def write(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        (folder / "Dockerfile").write_text(self.dockerfile)
+        for name, text in {"Dockerfile": self.dockerfile, **self.texts}.items():
+            (folder / name).write_text(text, encoding="utf-8")
+            (folder / name).chmod(0o644)
         for name, path in _files_of(self._all_entries()):
             copy = folder / name
             copy.parent.mkdir(parents=True, exist_ok=True)

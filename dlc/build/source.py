@@ -3,16 +3,14 @@
 import json
 import shutil
 import sys
-import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import requests
 
 from dlc import files, paths
-from dlc.build import commands, host
+from dlc.build import archives, commands, host
 from dlc.errors import BadInput, Failed, Missing
 from dlc.plan.source import ArchiveSource, Distribution, FolderSource, GitSource, SourcePlan, pin, without_credentials
 from dlc.progress import Progress
@@ -36,22 +34,48 @@ def fetch_source(plan: SourcePlan, progress: Progress) -> Source:
         case FolderSource():
             return Source(_checked_tree(plan.path), _commit_of(plan.path), "folder", None)
         case ArchiveSource():
-            return _cached(plan.sha256, None, progress, lambda tree: _unpack_archive(plan, tree))
+            return _cached(plan.sha256, progress, lambda tree: _unpack_archive(plan, tree))
         case GitSource():
             commit = plan.commit or _resolve(plan)
-            return _cached(commit, commit, progress, lambda tree: _check_out(plan, commit, tree, progress))
+            return _cached(commit, progress, lambda tree: (_check_out(plan, commit, tree, progress), commit))
 
 
-def _cached(key: str, commit: str | None, progress: Progress, fill: Callable[[Path], str]) -> Source:
+def fetch_distribution(distribution: Distribution, progress: Progress) -> Source:
+    """The commit that a source distribution holds, whichever it is."""
+    with files.scratch_folder(paths.cache_dir()) as scratch:
+        with progress.step(f"Downloading {distribution.requirement}"):
+            git_dir = _unpack_distribution(distribution, scratch)
+        commit = _git("--git-dir", git_dir, "rev-parse", "HEAD")
+
+        def fill(tree: Path) -> tuple[str, str]:
+            _export_commit(str(git_dir), commit, tree)
+            return f"sdist:{distribution.requirement}", commit
+
+        return _cached(commit, progress, fill)
+
+
+def _cached(key: str, progress: Progress, fill: Callable[[Path], tuple[str, str | None]]) -> Source:
+    """`fill` makes the tree, and returns its origin and its commit."""
     entry = paths.cache_dir() / "sources" / key
     with files.locked(entry):
-        if not entry.exists():
+        if not (source := _read_entry(entry)):
+            shutil.rmtree(entry, ignore_errors=True)
             with progress.step(f"Fetching llama.cpp {key[:7]}"), files.replacing(entry) as draft:
                 draft.mkdir()
-                origin = fill(draft / "tree")
+                origin, commit = fill(draft / "tree")
                 _checked_tree(draft / "tree", shown_as=origin)
-                (draft / "source.json").write_text(json.dumps({"format": 1, "origin": origin}))
-    return Source(entry / "tree", commit, json.loads((entry / "source.json").read_bytes())["origin"], key)
+                (draft / "source.json").write_text(json.dumps({"format": 1, "origin": origin, "commit": commit}))
+            source = Source(entry / "tree", commit, origin, key)
+    return source
+
+
+def _read_entry(entry: Path) -> Source | None:
+    """None when it is absent or damaged."""
+    try:
+        facts = json.loads((entry / "source.json").read_bytes())
+        return Source(_checked_tree(entry / "tree"), facts.get("commit", entry.name), facts["origin"], entry.name)
+    except (OSError, ValueError, KeyError, AttributeError, BadInput):
+        return None
 
 
 def _checked_tree(tree: Path, shown_as: str | None = None) -> Path:
@@ -113,7 +137,7 @@ def _check_out(plan: GitSource, commit: str, tree: Path, progress: Progress) -> 
     if _may_ask(plan):
         progress.warn(f"Cannot fetch from {repository}; using {plan.distribution.requirement}, which holds the commit.")
     with files.scratch_folder(tree.parent) as scratch:
-        _export_commit(str(unpack_distribution(plan.distribution, scratch)), commit, tree)
+        _export_commit(str(_unpack_distribution(plan.distribution, scratch)), commit, tree)
     return f"sdist:{plan.distribution.requirement}"
 
 
@@ -126,7 +150,7 @@ def _export_commit(repository: str, commit: str, tree: Path) -> None:
         _git("--git-dir", git_dir, "--work-tree", tree, "checkout", "--quiet", "--force", commit, "--", ".")
 
 
-def unpack_distribution(distribution: Distribution, scratch: Path) -> Path:
+def _unpack_distribution(distribution: Distribution, scratch: Path) -> Path:
     """Downloads a source distribution, and returns the llama.cpp git folder in it."""
     # With the hash in a requirements file, pip checks the download before it runs any of it.
     wanted = scratch / "requirements.txt"
@@ -140,10 +164,10 @@ def unpack_distribution(distribution: Distribution, scratch: Path) -> Path:
             hint = "The download is damaged or not the published one. Check your package mirror."
             raise Failed(f"{distribution.requirement} does not have the sha256 {distribution.sha256}.", hint) from None
         raise Missing(f"pip cannot download {distribution.requirement}:\n{error.message}", "Check pip.") from None
-    with tarfile.open(next(scratch.glob("*.tar.gz"))) as archive:
-        # Objects and refs only: its hooks and config have no say.
-        parts = tuple(f"/{_VENDORED_GIT}{name}" for name in ("objects", "refs", "packed-refs", "shallow", "HEAD"))
-        archive.extractall(scratch, (m for m in archive if any(part in m.name for part in parts)), filter="data")
+    # Objects and refs only: its hooks and config have no say.
+    parts = [f"/{_VENDORED_GIT}{name}" for name in ("objects", "refs", "packed-refs", "shallow", "HEAD")]
+    archive = next(scratch.glob("*.tar.gz"))
+    archives.unpack(archive, scratch, distribution.requirement, lambda name: any(part in name for part in parts))
     git_dir = next(scratch.glob(f"*/{_VENDORED_GIT}"), None)
     if git_dir is None:
         raise Failed(f"{distribution.requirement} holds no git objects of llama.cpp.", "Use another release.")
@@ -151,7 +175,7 @@ def unpack_distribution(distribution: Distribution, scratch: Path) -> Path:
     return git_dir
 
 
-def _unpack_archive(plan: ArchiveSource, tree: Path) -> str:
+def _unpack_archive(plan: ArchiveSource, tree: Path) -> tuple[str, str | None]:
     shown = without_credentials(plan.location)
     with files.scratch_folder(tree.parent) as scratch:
         path = _download(plan.location, scratch / "archive") if "://" in plan.location else Path(plan.location)
@@ -160,14 +184,11 @@ def _unpack_archive(plan: ArchiveSource, tree: Path) -> str:
         if (found := files.sha256_of(path)) != plan.sha256:
             hint = "Download it again, or correct source.sha256 if you trust this file."
             raise BadInput(f"{shown} has the sha256 {found}, not {plan.sha256}.", hint)
-        try:
-            with tarfile.open(path) as archive:
-                archive.extractall(scratch / "content", filter="data")
-        except tarfile.TarError as error:
-            raise BadInput(f"Cannot unpack {shown}: {error}", "Give a tar archive, plain or compressed.") from None
-        entries = list((scratch / "content").glob("*"))
+        commit = archives.unpack(path, scratch / "content", shown)
+        # A Mac adds __MACOSX and ._NAME beside the one folder.
+        entries = list((scratch / "content").glob("[!._]*"))
         shutil.move(entries[0] if len(entries) == 1 else scratch / "content", tree)
-    return f"archive:{Path(urlsplit(shown).path).name}@sha256:{plan.sha256}"
+    return f"archive:{Path(shown).name}@sha256:{plan.sha256}", commit
 
 
 def _download(url: str, path: Path) -> Path:

@@ -15,6 +15,7 @@ VERBS = {
     "plan": "validate a buildspec, and show what it would build",
     "render": "write the Dockerfiles",
     "build": "build an image",
+    "lock": "record the exact source, base and package versions of a buildspec",
     "test": "boot an image, and run suites against it",
     "run": "serve a model locally, as SageMaker would",
     "model": "turn a hub id or a folder into a GGUF",

@@ -5,23 +5,23 @@ import re
 import shutil
 import signal
 import subprocess
-from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dlc import files
-from dlc.errors import DlcError, Failed, Missing
+from dlc.engine.build_output import BuildOutput
+from dlc.errors import Missing
 from dlc.progress import Update
 
 # From this version on, the client needs the buildx plugin for BuildKit.
 _FIRST_CLIENT_WITHOUT_BUILDKIT = 23
-_EXCERPT_LINES = 40
 
 
 @dataclass(frozen=True)
 class Client:
-    command: tuple[str, ...]
+    program: str
+    has_buildx: bool
     description: str
 
 
@@ -38,20 +38,33 @@ class BuildRequest:
     """By id. No layer, label, log or command line holds them."""
     inherited: tuple[str, ...] = ()
     """Build arguments whose values the client takes from the environment."""
+    builder: str | None = None
+    """A buildx builder in place of the engine's own."""
 
 
-def find_client() -> Client:
+def find_client(*, needs_buildx: bool = False) -> Client:
     """The first docker on PATH that can drive BuildKit, which need not be the first docker."""
     programs = (shutil.which("docker", path=folder) for folder in os.get_exec_path())
     for program in dict.fromkeys(filter(None, programs)):
         if (buildx := _output_of(program, "buildx", "version")) is not None:
-            # An attestation would make the image an OCI index, which SageMaker refuses.
-            return Client((program, "buildx", "build", "--load", "--provenance=false"), buildx)
+            return Client(program, True, buildx)
         version = _output_of(program, "--version") or ""
         major = re.search(r"Docker version (\d+)", version)
-        if major and int(major[1]) < _FIRST_CLIENT_WITHOUT_BUILDKIT:
-            return Client((program, "build"), version)
+        if major and not needs_buildx and int(major[1]) < _FIRST_CLIENT_WITHOUT_BUILDKIT:
+            return Client(program, False, version)
+    if needs_buildx:
+        raise Missing("A named builder needs docker's buildx plugin.", "Install the plugin, or drop --builder.")
     raise Missing("No docker client on PATH can drive BuildKit.", "Install the buildx plugin. `make setup` does so.")
+
+
+def shares_engine(builder: str | None) -> bool:
+    """Whether a builder sees the engine's images, and works on its disk and network."""
+    if builder is None:
+        return True
+    details = _output_of(find_client(needs_buildx=True).program, "buildx", "inspect", f"--builder={builder}")
+    if details is None:
+        raise Missing(f"There is no buildx builder '{builder}'.", "`docker buildx ls` lists the builders.")
+    return bool(re.search(r"^Driver:\s+docker$", details, re.M))
 
 
 def _output_of(*command: str) -> str | None:
@@ -61,17 +74,41 @@ def _output_of(*command: str) -> str | None:
 
 def build(request: BuildRequest, update: Update) -> str:
     """Returns the id of the new image, which has no tag yet."""
+    client = find_client(needs_buildx=request.builder is not None)
     with files.scratch_folder(request.context.parent) as scratch:
-        command = [*find_client().command, "--progress=plain", "--network=host", f"--platform={request.platform}"]
-        command += [f"--iidfile={scratch / 'id'}", *([f"--target={request.stage}"] if request.stage else [])]
-        command += [f"--build-arg={name}={value}" for name, value in request.arguments.items()]
-        command += [f"--build-arg={name}" for name in request.inherited]
-        command += [f"--label={name}={value}" for name, value in request.labels.items()]
-        for name, content in request.secrets.items():
-            (scratch / name).write_text(content)
-            command.append(f"--secret=id={name},src={scratch / name}")
-        _run([*command, str(request.context)], request.log, update)
+        output = [f"--iidfile={scratch / 'id'}", *(["--load"] if client.has_buildx else [])]
+        _run([*_command(client, request, scratch), *output], request.log, update)
         return (scratch / "id").read_text().strip()
+
+
+def export(request: BuildRequest, folder: Path, update: Update) -> None:
+    """Writes the last stage's files to `folder`, and makes no image."""
+    client = find_client(needs_buildx=request.builder is not None)
+    with files.scratch_folder(request.context.parent) as scratch:
+        _run(
+            [*_command(client, request, scratch), f"--output={_fields(type='local', dest=folder)}"], request.log, update
+        )
+
+
+def _command(client: Client, request: BuildRequest, scratch: Path) -> list[str]:
+    # An attestation would make the image an OCI index, which SageMaker refuses.
+    command = [client.program, *(["buildx", "build", "--provenance=false"] if client.has_buildx else ["build"])]
+    command += [str(request.context), "--progress=plain", f"--platform={request.platform}"]
+    command += [f"--builder={request.builder}"] if request.builder else []
+    command += ["--network=host"] if shares_engine(request.builder) else []
+    command += [f"--target={request.stage}"] if request.stage else []
+    command += [f"--build-arg={name}={value}" for name, value in request.arguments.items()]
+    command += [f"--build-arg={name}" for name in request.inherited]
+    command += [f"--label={name}={value}" for name, value in request.labels.items()]
+    for name, content in request.secrets.items():
+        (scratch / name).write_text(content)
+        command.append(f"--secret={_fields(id=name, src=scratch / name)}")
+    return command
+
+
+def _fields(**fields: object) -> str:
+    """The client reads these options as CSV, and a path may hold a comma."""
+    return ",".join('"' + f"{name}={value}".replace('"', '""') + '"' for name, value in fields.items())
 
 
 def _run(command: list[str], log: Path, update: Update) -> None:
@@ -100,44 +137,3 @@ def _run(command: list[str], log: Path, update: Update) -> None:
             raise
     if process.returncode:
         raise output.failure(log)
-
-
-class BuildOutput:
-    """Follows BuildKit's plain progress, in which each line starts with the number of its step."""
-
-    def __init__(self) -> None:
-        self._stages: dict[str, str] = {}
-        self._lines: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=2000))
-        self._failed_step = ""
-
-    def read(self, line: str) -> str | None:
-        """Returns a status to show, when the line changes it."""
-        match = re.match(r"#(\d+) (.*)", line)
-        if not match:
-            self._lines[""].append(line)
-            return None
-        step, text = match.groups()
-        if stage := re.match(r"\[(?:linux/\S+ )?([\w.-]+) +\d+/\d+\]", text):
-            self._stages[step] = stage[1]
-            return f"stage {stage[1]}"
-        if text.startswith("ERROR") and "cancel" not in text and not self._failed_step:
-            self._failed_step = step
-        if printed := re.match(r"\d+\.\d+ (.*)", text):
-            self._lines[step].append(printed[1])
-            if count := re.match(r"\[(\d+)/(\d+)\]", printed[1]):
-                return f"stage {self._stages.get(step, '?')}, compiled {count[1]} of {count[2]}"
-        return None
-
-    def failure(self, log: Path) -> DlcError:
-        lines = list(self._lines[self._failed_step] or self._lines[""])
-        whole, see_log = "\n".join([*lines, *self._lines[""]]).lower(), f"The full log is {log}"
-        if "no space left on device" in whole:
-            return Missing("The disk is full.", f"Free some space and build again; compiled files are kept. {see_log}")
-        if "killed signal terminated program" in whole:
-            return Missing("The compiler ran out of memory.", f"Set DLC_JOBS to fewer jobs. {see_log}")
-        # Ninja and CMake mark where the cause starts; what follows it is mostly noise.
-        start = next((i for i, line in enumerate(lines) if line.startswith(("FAILED:", "CMake Error"))), None)
-        excerpt = lines[-_EXCERPT_LINES:] if start is None else lines[start : start + _EXCERPT_LINES]
-        shown = "\n".join(f"  {line[:400]}" for line in excerpt if not line.startswith("ccache "))
-        stage = self._stages.get(self._failed_step)
-        return Failed(f"The build failed{f' in stage {stage}' if stage else ''}:\n{shown}", see_log)

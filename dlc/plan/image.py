@@ -8,8 +8,9 @@ from typing import Any
 from dlc.config.buildspec import Leg
 from dlc.plan.cuda import CudaPlan
 from dlc.plan.dialect_context import OwnDockerfile
+from dlc.plan.lock import Lock
 from dlc.plan.platforms import Platform
-from dlc.plan.source import SourcePlan
+from dlc.plan.source import SourcePlan, describe_source
 from dlc.plan.targets import Target
 
 LABEL_PREFIX = "dev.dlc."
@@ -49,6 +50,7 @@ class ImagePlan:
     """Full references. The last is the local name, which is never published."""
     size_budget_bytes: int | None
     matrix: Mapping[str, Leg]
+    lock: Lock | None = None
     dockerfile: OwnDockerfile | None = None
     """The user's own, in place of our templates. The keys that feed those are then empty."""
     warnings: tuple[str, ...] = ()
@@ -104,6 +106,7 @@ class ImagePlan:
         return {
             **identity,
             "flavour": self.flavour,
+            "source": describe_source(self.source),
             "version": self.source.version,
             "commit": self.source.commit,
             "base": self.base,

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from urllib.parse import urlsplit, urlunsplit
 
+from dlc import files
 from dlc.config.loader import Loaded
 
 PIN_FILE = Path(__file__).with_name("upstream.json")
@@ -27,6 +27,9 @@ class Pin:
     commit: str
     version: str
     distributions: Mapping[str, Distribution]
+
+    def text(self) -> str:
+        return json.dumps({"format": 1, **asdict(self)}, indent=2) + "\n"
 
 
 @cache
@@ -80,7 +83,7 @@ def git_source(ref: str | None = None, repository: str | None = None) -> GitSour
 
 def plan_source(loaded: Loaded) -> SourcePlan:
     def local(key: str, path: str) -> Path:
-        return (loaded.place_of(("source", key)).folder / Path(path).expanduser()).absolute()
+        return (loaded.place_of(("source", key)).folder / files.expand_home(path)).absolute()
 
     source = loaded.spec.source
     if source.path:
@@ -88,12 +91,24 @@ def plan_source(loaded: Loaded) -> SourcePlan:
     if source.archive and source.sha256:
         location = source.archive if "://" in source.archive else str(local("archive", source.archive))
         return ArchiveSource(location, source.sha256, source.sha256[:7])
-    return git_source(source.ref, source.repository)
+    repository = source.repository
+    if repository and ":" not in repository:  # neither a URL nor git's host:path
+        repository = str(local("repository", repository))
+    return git_source(source.ref, repository)
+
+
+def describe_source(source: SourcePlan) -> str:
+    match source:
+        case GitSource():
+            return f"{without_credentials(source.repository)}@{source.ref}"
+        case ArchiveSource():
+            return f"archive@sha256:{source.sha256}"
+        case FolderSource():
+            return str(source.path)
 
 
 def without_credentials(location: str) -> str:
     """A URL as logs and labels may show it."""
     if "://" not in location:
         return location
-    url = urlsplit(location)
-    return urlunsplit((url.scheme, url.netloc.rpartition("@")[2], url.path, "", ""))
+    return re.split(r"[?#]", re.sub(r"://[^/]*@", "://", location))[0]
