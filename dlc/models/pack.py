@@ -1,0 +1,228 @@
+"""From a hub id, a folder or a GGUF to the files that the server loads."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from dlc import files, paths
+from dlc.engine.client import Engine
+from dlc.errors import BadInput
+from dlc.models import layout, quants, selection
+from dlc.models.header import StoredFile, read_header
+from dlc.models.metadata import ModelFacts
+from dlc.models.sources import Source, open_source
+from dlc.models.tools import Tools, Unsupported
+from dlc.plan.source import pin
+from dlc.progress import Progress
+
+CACHE_FORMAT = 1
+MODEL_QUANT, ADAPTER_QUANT, PROJECTOR_QUANT = "Q8_0", "F16", "F16"
+SPLIT_MEGABYTES = 10_000
+_ENCODER_KEYS = ("vision_config", "audio_config")
+_MAX_CONFIG_BYTES = 16 << 20
+
+Files = dict[str, Path]
+
+
+@dataclass(frozen=True)
+class PackOptions:
+    quant: str | None = None
+    revision: str | None = None
+    split_megabytes: int | None = SPLIT_MEGABYTES
+    projector: bool = True
+    base: str | None = None
+    """An adapter's base model, in place of the one that it names."""
+    importance: Path | None = None
+
+
+@dataclass(frozen=True)
+class Packed:
+    files: Mapping[str, Path]
+    """By name. They lie in a cache or in the user's own folder, and may be links: read them, never change them."""
+
+    @property
+    def stored_files(self) -> list[StoredFile]:
+        return [StoredFile.local(path, name) for name, path in self.files.items()]
+
+    @cached_property
+    def facts(self) -> ModelFacts | None:
+        """None for an adapter."""
+        if all(gguf.header.kind == "adapter" for gguf in layout.read_ggufs(self.stored_files)):
+            return None
+        return ModelFacts.from_files(self.stored_files, "The packed model")
+
+    def mounts(self, folder: str = "/opt/ml/model") -> dict[str, Path]:
+        return {f"{folder}/{name}": path for name, path in self.files.items()}
+
+
+def pack(source: str, progress: Progress, options: PackOptions | None = None, engine: Engine | None = None) -> Packed:
+    """Does only what the cache lacks. A GGUF that is taken as it is needs no engine."""
+    packed = Packed(_Packer(progress, options or PackOptions(), engine).pack(source))
+    layout.read_ggufs(packed.stored_files)  # nothing damaged goes any further
+    return packed
+
+
+class _Packer:
+    def __init__(self, progress: Progress, options: PackOptions, engine: Engine | None) -> None:
+        self.progress, self.options, self.engine = progress, options, engine
+
+    @cached_property
+    def tools(self) -> Tools:
+        return Tools(self.engine or Engine(), self.progress)
+
+    def pack(self, text: str) -> Files:
+        if self.options.importance and not self.options.importance.is_file():
+            raise BadInput(f"There is no file {self.options.importance}.", "Check --imatrix.")
+        source, selector = open_source(text, self.options.revision, self.progress)
+        file = selector if selector and layout.is_gguf(selector) else None
+        quant = _one_quant(None if file else selector, self.options.quant)
+        ggufs = selection.ggufs_by_kind(source)
+        if file:
+            return self._from_gguf(source, selection.named_file(file, source), ggufs, quant)
+        if "adapter_config.json" in source.names and selection.weight_files(source.names, adapter=True):
+            return self._from_adapter(source, quant or ADAPTER_QUANT)
+        if self.options.base:
+            raise BadInput(f"{source.place} is not a PEFT adapter, so it has no base.", "Leave out --base.")
+        models = ggufs.get("model") or ggufs.get("adapter") or []
+        if "config.json" in source.names and selection.weight_files(source.names):
+            # Weights win over a GGUF beside them, which may be an old export, unless that is the very one asked for.
+            if not (quant and source.published and selection.with_quant(models, quant, source)):
+                return self._from_weights(source, quant or MODEL_QUANT)
+        elif not models:
+            raise _nothing_to_pack(source, ggufs)
+        return self._from_gguf(source, selection.choose_model(models, quant, source), ggufs, quant)
+
+    def _from_gguf(self, source: Source, first: str, ggufs: Mapping[str, list[str]], quant: str | None) -> Files:
+        named_so = quant in (None, quants.in_name(first))
+        if quant and not named_so:
+            quants.check_makeable(quant, self.options.importance is not None)
+        model = _flat(source.fetch(selection.shards_of(first, source)))
+        header = read_header(StoredFile.local(next(iter(model.values()))))
+        if quant and not named_so and (has := quants.in_header(header)) != quant:
+            if has not in quants.UNQUANTIZED or header.kind != "model":
+                message = (
+                    f"{first} is {has or 'of an unknown type'} already, and dlc quantizes only 16- and 32-bit models."
+                )
+                raise BadInput(message, "Leave out --quant, or pack the original weights.")
+            stem = _file_stem(quants.without_quant(layout.stem_of(PurePosixPath(first).name)))
+            model = self._cached(f"{stem}-{quant}.gguf", model, lambda out: self._quantize(model, quant, out))
+        if header.kind != "model":
+            return model
+        projector = selection.choose_projector(ggufs.get("projector", ())) if self.options.projector else None
+        return self._split(model) | (_flat(source.fetch([projector])) if projector else {})
+
+    def _from_weights(self, source: Source, quant: str) -> Files:
+        quants.check_makeable(quant, self.options.importance is not None)
+        inputs = source.fetch(selection.settings_files(source.names))
+        config = _read_config(inputs["config.json"])
+        inputs |= source.fetch(selection.weight_files(source.names))
+        stem = _file_stem(source.name)
+        dense = ["--sentence-transformers-dense-modules"] if any("_Dense/" in name for name in inputs) else []
+
+        def convert(out: Path) -> None:
+            if quant in quants.WRITTEN_BY_CONVERTER:
+                return self.tools.convert(inputs, stem, quant, out, dense)
+            precision = "F16" if config.get("dtype", config.get("torch_dtype")) in ("float16", "float32") else "BF16"
+            with files.scratch_folder(out.parent) as scratch:
+                whole = scratch / f"{stem}-{precision}.gguf"
+                self.tools.convert(inputs, stem, precision, whole, dense)
+                return self._quantize({whole.name: whole}, quant, out)
+
+        model = self._split(self._cached(f"{stem}-{quant}.gguf", inputs, convert))
+        wants_projector = self.options.projector and any(config.get(key) for key in _ENCODER_KEYS)
+        return model | (self._projector(inputs, stem) if wants_projector else {})
+
+    def _projector(self, inputs: Files, stem: str) -> Files:
+        def convert(out: Path) -> None:
+            self.tools.convert(inputs, stem, PROJECTOR_QUANT, out, ["--mmproj"])
+
+        try:
+            return self._cached(f"mmproj-{stem}-{PROJECTOR_QUANT}.gguf", inputs, convert)
+        except Unsupported:
+            self.progress.warn(f"llama.cpp cannot convert the encoder of {stem}, so the model will take text only.")
+            return {}
+
+    def _from_adapter(self, source: Source, quant: str) -> Files:
+        if quant not in quants.WRITTEN_BY_CONVERTER:
+            hint = f"Choose from: {', '.join(quants.WRITTEN_BY_CONVERTER)}. Each works with a base of any type."
+            raise BadInput(f"An adapter cannot be {quant}.", hint)
+        adapter = source.fetch(["adapter_config.json", *selection.weight_files(source.names, adapter=True)])
+        named = self.options.base or _read_config(adapter["adapter_config.json"]).get("base_model_name_or_path")
+        try:
+            base, _ = open_source(str(named or ""), None, self.progress)
+            if "config.json" not in base.names:
+                raise BadInput(f"{base.place} has no config.json.")
+        except BadInput as error:
+            hint = "Pass --base with the hub id or folder of the original weights."
+            raise BadInput(f"Cannot find the base model of {source.place}. {error.message}", hint) from None
+        settings = base.fetch(selection.settings_files(base.names))
+        inputs = adapter | {f"base/{name}": path for name, path in settings.items()}
+        name = f"{_file_stem(source.name)}-{quant}.gguf"
+        return self._cached(name, inputs, lambda out: self.tools.convert_adapter(adapter, settings, quant, out))
+
+    def _quantize(self, model: Files, quant: str, out: Path) -> None:
+        self.tools.quantize(list(model.values()), quant, out, self.options.importance)
+
+    def _split(self, model: Files) -> Files:
+        """A model that comes in shards keeps them."""
+        (name, path), *other_shards = model.items()
+        limit = self.options.split_megabytes
+        if other_shards or not limit or path.stat().st_size <= limit * 1e6:
+            return model
+        stem = layout.stem_of(name)
+        return self._cached(f"{stem}-in-{limit}M", model, lambda out: self.tools.split(path, limit, out.parent / stem))
+
+    def _cached(self, name: str, inputs: Files, make: Callable[[Path], None]) -> Files:
+        """The GGUFs that `make` writes at or beside the path that it is given, made once for these inputs."""
+        read = inputs | ({"": self.options.importance} if self.options.importance else {})
+        stamps = {
+            key: (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for key, path in read.items()
+        }
+        key = hashlib.sha256(json.dumps((CACHE_FORMAT, pin().commit, stamps), sort_keys=True).encode()).hexdigest()
+        entry = paths.cache_dir() / "models" / f"{name.removesuffix('.gguf')}-{key[:16]}"
+        with files.locked(entry, on_wait=lambda: self.progress.note(f"Waiting for another dlc to make {name}...")):
+            if not any(entry.glob("*.gguf")):
+                with files.replacing(entry) as draft:
+                    draft.mkdir()
+                    make(draft / name)
+        return {path.name: path for path in layout.local_ggufs(entry)}
+
+
+def _one_quant(*given: str | None) -> str | None:
+    chosen = sorted({quants.normalized(text) for text in given if text is not None})
+    if len(chosen) > 1 or "" in chosen:
+        raise BadInput(f"The quantization is given as {' and '.join(map(repr, chosen))}.", "Give one, such as Q4_K_M.")
+    return chosen[0] if chosen else None
+
+
+def _nothing_to_pack(source: Source, ggufs: Mapping[str, list[str]]) -> BadInput:
+    if "projector" in ggufs:
+        return BadInput(f"{source.place} holds a projector, but no model.", "Pack a folder that holds both.")
+    hint = "dlc packs a GGUF, a config.json with model*.safetensors or pytorch_model*.bin, or a PEFT adapter."
+    return BadInput(f"{source.place} holds no model.", hint)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = json.loads(files.read_text(path, _MAX_CONFIG_BYTES))
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}:{error.lineno}:{error.colno}: {error.msg}.", "Correct the JSON.") from None
+    except RecursionError:
+        config = None
+    if not isinstance(config, dict):
+        raise BadInput(f"{path} is not a model's configuration.", "It must hold one JSON object.")
+    return config
+
+
+def _file_stem(name: str) -> str:
+    """Safe in a file name, an S3 key and a command."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100] or "model"
+
+
+def _flat(found: Files) -> Files:
+    return {PurePosixPath(name).name: path for name, path in found.items()}
