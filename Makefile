@@ -1,0 +1,59 @@
+# Each target installs what it needs first. `make help` lists them.
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+DLC := $(BIN)/dlc
+# Arguments for pytest, as in: make unit ARGS='-k lock'
+ARGS ?=
+
+.NOTPARALLEL:
+.PHONY: image test setup lint format unit server-tests suites flows cuda arm64 strict soak extended fuzz help \
+        needs-python needs-image needs-test needs-fuzz
+
+image: needs-image ## Build the CPU image
+	$(DLC) build --buildspec cpu.yml
+
+# The quick checks come first, so that a typo does not wait for a compile.
+test: setup lint unit server-tests suites flows ## Run every default check
+
+setup: needs-image needs-test ## Install all that `make test` needs
+
+lint: needs-python ## Run the static checks
+	scripts/lint.sh
+
+format: needs-python ## Mend what the formatters and `dlc render` can
+	scripts/lint.sh --fix
+
+unit: needs-python ## Run the tests that need no engine
+	$(BIN)/pytest tests/unit $(ARGS)
+
+server-tests: needs-test ## Run the C++ unit tests
+	server/tests/run.sh
+
+suites: image ## Boot the CPU image under the default suites
+	$(DLC) test --buildspec cpu.yml
+
+flows: image ## Run whole commands against the engine, a registry and mocks of AWS
+	$(BIN)/pytest tests/flows $(ARGS)
+
+cuda arm64 strict: needs-image
+	$(DLC) build --buildspec $@.yml
+	$(DLC) test --buildspec $@.yml
+cuda: ## Build and test the CUDA image
+arm64: ## Build and test the Arm image
+strict: ## Build and test the image that stops at a compiler warning
+
+soak: image ## Load the server for a long time, and watch its memory
+	$(BIN)/pytest tests/extended -k soak $(ARGS)
+
+extended: image ## Run the slow tests that the default run leaves out
+	$(BIN)/pytest tests/extended -k 'not soak' $(ARGS)
+
+fuzz: needs-fuzz ## Fuzz the server's parsers
+	server/tests/fuzz.sh
+
+needs-python needs-image needs-test needs-fuzz:
+	@scripts/setup.sh $(@:needs-%=%)
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s%s\n", $$1, $$2 }' Makefile
