@@ -48,6 +48,8 @@ class Recipe:
     disk_gib: int = 2
     base_layers: tuple[str, ...] | None = None
     """What a lock demands of the base."""
+    measured: bool = True
+    """False for a tool that never ships: gzipping a large image takes a minute."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,8 @@ def build_recipe(
         with progress.step(f"Building {recipe.name} for {recipe.platform} with {jobs} jobs") as update:
             image_id = buildkit.build(request, update)
             with files.scratch_folder(paths.cache_dir()) as scratch:
-                build = Build(image_id=image_id, gzipped_bytes=engine.gzipped_size(image_id, scratch))
+                size = engine.gzipped_size(image_id, scratch) if recipe.measured else 0
+        build = Build(image_id=image_id, gzipped_bytes=size)
         build.save(key)
         if cache and cache.saves:
             cache.save(request, progress)

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from dlc import paths
+from dlc.config import dialect
 from dlc.config.buildspec import Buildspec
 from dlc.plan.image import ImagePlan
 from dlc.plan.planner import plan_buildspec
@@ -43,6 +44,7 @@ def dockerfiles(buildspecs: Iterable[Path]) -> dict[str, str]:
     return {
         f"{plan.name}.{plan.platform.architecture}.Dockerfile": render(plan)
         for buildspec in buildspecs
+        if not dialect.recognises(buildspec)
         for host in PLATFORMS
         for plan in plan_buildspec(buildspec, (), host.machine)
     }
