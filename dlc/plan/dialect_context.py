@@ -39,6 +39,10 @@ class OwnDockerfile:
     suites: tuple[str, ...] | None = None
     """The only ones that apply, by the developer config's names."""
 
+    @property
+    def allowlist(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.os_scan_allowlist.json")
+
     def describe(self) -> dict[str, Any]:
         sources = {**self.context, **self.downloads}
         return {
