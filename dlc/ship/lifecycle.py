@@ -44,7 +44,7 @@ def deploy(platform: Platform[Options], request: Request, options: Options, cons
         previous = Deployment.load(request.name)
         if previous:
             _check_same_place(previous, platform)
-        else:
+        elif platform.discovers_before_deploy:
             previous = platform.discover(request.name)
         plan = Plan(request, platform.aws, platform.progress, dry_run=False, previous=previous)
         platform.plan(plan, options)
@@ -155,7 +155,7 @@ def _remove(platform: Platform[Any], ledger: Ledger, doomed: Sequence[Resource])
     order, failures = list(removers), list[DlcError]()
     if unknown := [resource for resource in doomed if resource.kind not in removers]:
         raise BadInput(f"This dlc cannot remove the {unknown[0]}.", "Upgrade dlc.")
-    for resource in sorted(reversed(doomed), key=lambda resource: order.index(resource.kind)):
+    for resource in sorted(doomed, key=lambda resource: order.index(resource.kind)):
         if failures and resource.kind in (resources.ROLE, resources.POLICY):
             continue  # the platform needs them to finish its own clean-up, and they cost nothing
         try:

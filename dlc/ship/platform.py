@@ -51,6 +51,8 @@ class Invocation:
 
 class Platform(ABC, Generic[Options]):
     name: ClassVar[str]
+    discovers_before_deploy: ClassVar[bool] = True
+    """Whether a `deploy` that finds no record asks `discover` for one."""
 
     def __init__(self, aws: Aws, progress: Progress) -> None:
         self.aws, self.progress = aws, progress

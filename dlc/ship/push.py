@@ -9,7 +9,7 @@ from typing import Self
 from dlc.aws import ecr
 from dlc.aws.session import Aws
 from dlc.engine import push as engine_push
-from dlc.engine.client import Engine
+from dlc.engine.client import Engine, Image
 from dlc.errors import BadInput, DlcError, Failed, Missing
 from dlc.progress import Progress
 from dlc.ship import registry
@@ -64,6 +64,20 @@ class Destination:
             raise Failed(f"{reference} is not in the registry after the push.", "Check the registry's own log.")
         return self._as_schema_2(manifest, tag)
 
+    def pull(self, tag: str, progress: Progress) -> Image:
+        if self.remote.manifest(tag) is None:
+            raise Missing(f"The registry has no image {self.name}:{tag}.", "Build and publish it first.")
+        with progress.step(f"Pulling {self.name}:{tag}"):
+            return engine_push.pull(self.engine, f"{self.name}:{tag}", self.remote.credentials)
+
+    def alias(self, tag: str, manifest: Manifest) -> None:
+        """Puts a further tag on a manifest."""
+        if self.remote.manifest(tag) != manifest:
+            try:
+                self.remote.put_manifest(tag, manifest.content, manifest.media_type)
+            except Failed as error:
+                raise self._lasting(error, f"{self.name}:{tag}") or error from None
+
     def join(self, tag: str, by_architecture: Mapping[str, Manifest]) -> str:
         """Writes a multi-architecture tag, and gives its digest."""
         entries = [
@@ -76,9 +90,8 @@ class Destination:
             for architecture, manifest in sorted(by_architecture.items())
         ]
         content = json.dumps({"schemaVersion": 2, "mediaType": registry.MANIFEST_LIST, "manifests": entries}).encode()
-        if (present := self.remote.manifest(tag)) and present.content == content:
-            return present.digest
-        return self._put(tag, content, registry.MANIFEST_LIST)
+        self.alias(tag, index := Manifest(registry.digest_of(content), content))
+        return index.digest
 
     def _push_with_retries(self, image_id: str, reference: str, progress: Progress) -> str:
         pauses = iter(PAUSES_SECONDS)
@@ -101,12 +114,6 @@ class Destination:
             message = f"{self.name}:{tag} arrived as {manifest.media_type}, and SageMaker takes only Docker schema 2."
             raise Failed(message, "Build the image with `dlc build`, which leaves out OCI types and attestations.")
         return manifest
-
-    def _put(self, tag: str, content: bytes, media_type: str) -> str:
-        try:
-            return self.remote.put_manifest(tag, content, media_type)
-        except Failed as error:
-            raise self._lasting(error, f"{self.name}:{tag}") or error from None
 
     def _lasting(self, error: Failed, reference: str) -> DlcError | None:
         """What to say, if another try would end the same way."""
