@@ -27,6 +27,9 @@ VERBS = {
     "undeploy": "remove what a deployment created",
     "sbom": "list what is in an image, as CycloneDX",
     "scan": "gate an image on known vulnerabilities",
+    "bench": "measure an image beside its peers",
+    "tune": "find the best server settings for a model and a container size",
+    "soak": "hold an image under mixed load for minutes, and then stop it",
     "dev": "edit the developer config",
     "ci": "choose what CI builds and tests, and run it",
     "upgrade": "move the llama.cpp pin",
@@ -57,12 +60,19 @@ def _dispatch(argv: Sequence[str]) -> None:
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     parsers = {name: verbs.add_parser(name, help=summary, description=summary) for name, summary in VERBS.items()}
     if not argv or argv[0].startswith("-"):
+        parser.add_argument("--version", action="version", version=f"dlc {_version()}")
         parser.parse_args(argv)  # prints the help or the usage, and exits
     if argv[0] not in VERBS:
         raise BadInput(f"There is no command '{argv[0]}'.", suggest(argv[0], VERBS))
     verb = importlib.import_module(f"dlc.cli.{argv[0]}")
     verb.configure(parsers[argv[0]])
     verb.run(parsers[argv[0]].parse_args(argv[1:]))
+
+
+def _version() -> str:
+    from importlib import metadata  # slow to import
+
+    return metadata.version("dlc")
 
 
 def _report(error: DlcError) -> int:
