@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dlc import files, paths
-from dlc.build import dialect, host
+from dlc.build import dialect, host, provenance
 from dlc.build.base import ensure_base, registry_name
 from dlc.build.compiler_cache import CompilerCache
 from dlc.build.context import Context, server_files, template_files
@@ -127,6 +127,7 @@ def build_recipe(
         if base and (known := Build.load(key)) and engine.image(known.image_id) and not (cache and cache.saves):
             progress.note(f"{recipe.name} is up to date.")
             return known
+        started = time.time()
         preflight()
         if local:
             _check_disk(engine, recipe)
@@ -147,6 +148,7 @@ def build_recipe(
             with files.scratch_folder(paths.cache_dir()) as scratch:
                 size = engine.gzipped_size(image_id, scratch) if recipe.measured else 0
         build = Build(image_id=image_id, gzipped_bytes=size)
+        provenance.record(engine, recipe, base.id if base else None, image_id, started)
         build.save(key)
         if cache and cache.saves:
             cache.save(request, progress)
