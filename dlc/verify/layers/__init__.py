@@ -1,0 +1,1 @@
+"""What an image's layers hold, read without running it."""
