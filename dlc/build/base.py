@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from dlc import files, paths
@@ -59,13 +60,22 @@ def _bootstrap(engine: Engine, suite: str, name: str) -> Image:
             '--customize-hook=rm -f "$1/etc/hostname" "$1/etc/resolv.conf"',
             *([f"--keyring={_KEYRING}"] if _KEYRING.exists() else []),
         ]
-        # With no mirror named, mmdebstrap uses Debian's own and adds the security updates.
-        mirror = os.environ.get("DLC_DEBIAN_MIRROR", "").split()
-        try:
-            archive = scratch / "root.tar"
-            env = {"DLC_APT_SETTINGS": str(settings), "SOURCE_DATE_EPOCH": _FIXED_TIME}
-            commands.run("mmdebstrap", *options, suite, archive, *mirror, env=env)
-        except Failed as error:
+        archive, env = scratch / "root.tar", {"DLC_APT_SETTINGS": str(settings), "SOURCE_DATE_EPOCH": _FIXED_TIME}
+        for mirror in _mirrors():
+            try:
+                commands.run("mmdebstrap", *options, suite, archive, *filter(None, [mirror]), env=env)
+                break
+            except Failed as error:
+                reason = error.message
+        else:
             hint = "Set DLC_DEBIAN_MIRROR to a mirror that this machine reaches, or `base` to an image that it has."
-            raise Missing(f"mmdebstrap could not bootstrap Debian:\n{error.message}", hint) from None
+            raise Missing(f"mmdebstrap could not bootstrap Debian:\n{reason}", hint)
         return engine.import_root(archive, name)
+
+
+def _mirrors() -> Iterator[str | None]:
+    """None stands for Debian's own, to which mmdebstrap adds the security updates."""
+    if not os.environ.get("DLC_DEBIAN_MIRROR", "").strip():
+        yield None
+    if mirror := host.debian_mirror():
+        yield mirror

@@ -33,7 +33,7 @@ class Context:
         fixed_id = self.source.fixed_id if self.source else None
         digest.update(repr((fixed_id, self.source_parts)).encode())
         for name, path in _files_of(self.entries if fixed_id else self._all_entries()):
-            digest.update(f"{name}\0{os.access(path, os.X_OK)}\0{files.sha256_of(path)}\0".encode())
+            digest.update(f"{name}\0{_mode_of(path)}\0{files.sha256_of(path)}\0".encode())
         return digest.hexdigest()
 
     def write(self, folder: Path) -> None:
@@ -46,8 +46,7 @@ class Context:
             copy = folder / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
-            # BuildKit's cache is keyed on modes too, and those differ between a checkout and a wheel.
-            copy.chmod(0o755 if os.access(path, os.X_OK) or path.suffix == ".sh" else 0o644)
+            copy.chmod(_mode_of(path))
 
     def _all_entries(self) -> dict[str, Path]:
         tree = self.source.tree if self.source else None
@@ -61,6 +60,11 @@ def template_files() -> dict[str, Path]:
 def server_files() -> dict[str, Path]:
     """Without the unit tests, which the image does not need."""
     return {f"server/{path.name}": path for path in sorted(paths.SERVER.iterdir()) if path.name != "tests"}
+
+
+def _mode_of(path: Path) -> int:
+    """BuildKit's cache is keyed on modes too, and those differ between a checkout and a wheel."""
+    return 0o755 if os.access(path, os.X_OK) or path.suffix == ".sh" else 0o644
 
 
 def _files_of(entries: Mapping[str, Path]) -> Iterator[tuple[str, Path]]:

@@ -12,6 +12,7 @@ import jinja2
 from dlc import paths
 from dlc.config import dialect
 from dlc.config.buildspec import Buildspec
+from dlc.config.problems import Problems
 from dlc.plan.image import ImagePlan
 from dlc.plan.planner import plan_buildspec
 from dlc.plan.platforms import PLATFORMS
@@ -45,9 +46,22 @@ def dockerfiles(buildspecs: Iterable[Path]) -> dict[str, str]:
         f"{plan.name}.{plan.platform.architecture}.Dockerfile": render(plan)
         for buildspec in buildspecs
         if not dialect.recognises(buildspec)
-        for host in PLATFORMS
-        for plan in plan_buildspec(buildspec, (), host.machine)
+        for plan in _plans_on_any_host(buildspec)
     }
+
+
+def _plans_on_any_host(buildspec: Path) -> list[ImagePlan]:
+    """Leaves out a host that the buildspec does not suit, as Arm does not suit `variants: haswell`."""
+    plans: list[ImagePlan] = []
+    refusals = []
+    for host in PLATFORMS:
+        try:
+            plans += plan_buildspec(buildspec, (), host.machine)
+        except Problems as refusal:
+            refusals.append(refusal)
+    if not plans:
+        raise min(refusals, key=lambda refusal: len(refusal.problems))
+    return plans
 
 
 def buildspec_schema() -> str:

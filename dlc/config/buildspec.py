@@ -123,7 +123,7 @@ class Buildspec(Section):
     """The image's name."""
     tags: Annotated[tuple[Line, ...], _listed] = Field(("{version}-{device}-{os}",), min_length=1)
     """The image's tags. They may use {version}, {commit}, {device}, {target}, {arch}, {os} and {name}."""
-    size_budget_mb: float | None = Field(None, gt=0, allow_inf_nan=False)
+    size_budget_mb: float | None = Field(None, gt=0, le=1_000_000, allow_inf_nan=False)
     """The most that the image may weigh, gzipped, in millions of bytes."""
     matrix: dict[LabelName, Leg] = Field(default_factory=lambda: {"default": Leg()})
     """The configurations that the matrix suite runs, by name."""

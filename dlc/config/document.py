@@ -3,6 +3,7 @@
 Scalars keep their source text, so `2.10`, `ON` and a commit id of digits mean what they say.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,9 @@ from dlc.config.problems import Place, Problem, Problems
 
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
+
+# Text copied from a web page has no-break spaces, which YAML would take for part of a key.
+_LAYOUT_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.M)
 
 Key = tuple[str | int, ...]
 
@@ -33,6 +37,7 @@ class Document:
 def parse(text: str, origin: str) -> Document:
     """Raises Problems for what is not YAML; lesser mistakes go to the document's `problems`."""
     document = Document(None, values={(): Place(origin, 1, 1)})
+    text = _LAYOUT_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     try:
         _refuse_deep_nesting(text, origin)
         root = yaml.compose(text, Loader=yaml.SafeLoader)

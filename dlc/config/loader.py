@@ -1,5 +1,6 @@
 """Finds a buildspec, follows `extends`, applies overrides and validates the result."""
 
+import os
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ def find(name: str, folder: Path = Path(), skip: Iterable[Path] = ()) -> Path:
     homes = [folder] if "/" in name else [folder, folder / "buildspecs", paths.BUILDSPECS]
     skipped = {path.resolve() for path in skip}
     for path in (home / f"{name}{suffix}" for home in homes for suffix in SUFFIXES):
-        if path.is_file() and path.resolve() not in skipped:
+        if os.path.isfile(path) and path.resolve() not in skipped:  # noqa: PTH113 (is_file raises for a long name)
             return path
     known = {path.name for home in (*homes, paths.BUILDSPECS) for path in home.glob("*.yml")}
     raise BadInput(f"There is no buildspec '{name}'.", suggest(name, known))
@@ -97,7 +98,7 @@ def _fold_keys(document: Document, mapping: Any, key: Key, section: type[Section
         name, place = written.lower().replace("-", "_").replace("flavor", "flavour"), document.keys[(*key, written)]
         value = mapping.pop(written)
         if name not in section.model_fields:
-            document.problems.append(Problem(place, f"Unknown key '{written}'.", suggest(name, section.model_fields)))
+            document.problems.append(Problem(place, f"Unknown key '{written}'.", _hint_for_key(name, section)))
             continue
         if name != written and name in mapping:
             document.problems.append(Problem(place, f"'{written}' and '{name}' are the same key.", "Keep one."))
@@ -113,6 +114,12 @@ def _fold_keys(document: Document, mapping: Any, key: Key, section: type[Section
         elif isinstance(value, dict):
             for entry, settings in value.items():
                 _fold_keys(document, settings, (*key, name, entry), inner)
+
+
+def _hint_for_key(name: str, section: type[Section]) -> str:
+    if name.startswith(("ggml_", "llama_", "cmake_")) and section is Buildspec:
+        return f"A CMake option goes under 'cmake', as in --set cmake.{name.upper()}=ON."
+    return suggest(name, section.model_fields)
 
 
 def _parse_override(text: str) -> Document:
@@ -169,6 +176,8 @@ def _validate(document: Document) -> Buildspec:
     except ValidationError as error:
         details = error.errors()
     for detail in details:
+        if detail["type"] == "too_short" and detail["input"]:
+            continue  # its items were wrong, and have been reported
         key = tuple(part for part in detail["loc"] if part != "[key]")
         place = document.keys[key] if key != detail["loc"] and key in document.keys else document.place_of(key)
         document.problems.append(Problem(place, *_explain(detail, ".".join(p for p in key if isinstance(p, str)))))
@@ -178,6 +187,8 @@ def _validate(document: Document) -> Buildspec:
 
 _EXPECTED: Mapping[str, str] = {
     "string_type": "a single value",
+    "string_unicode": "text in UTF-8",
+    "finite_number": "a number",
     "tuple_type": "a list, as in [a, b]",
     "too_short": "a list with at least one item",
     "dict_type": "a mapping of names to values",
