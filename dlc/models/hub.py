@@ -18,8 +18,9 @@ from dlc.models.archive import how_far
 from dlc.progress import Progress, Update
 
 _TIMEOUT_SECONDS = 30
-# Files that repositories publish beside a model, by a word in their names.
-_COMPANIONS = {"mmproj": "projector", "imatrix": "imatrix", "mtp-": "draft"}
+# Files that repositories publish beside a model, by the words that llama.cpp looks for in their names.
+_DRAFTS = ("mtp-", "dflash-", "eagle3-", "dspark-")
+_COMPANIONS = {"mmproj": "projector", "imatrix": "imatrix", **dict.fromkeys(_DRAFTS, "draft")}
 
 
 class HubUnreachable(Missing):
@@ -31,7 +32,7 @@ class HubRepository:
 
     def __init__(self, repository: str, revision: str | None, progress: Progress) -> None:
         self.place, self.name = repository, repository.rpartition("/")[2]
-        self._revision, self._progress = revision, progress
+        self._revision, self._progress, self._api = revision, progress, huggingface_hub.HfApi()
 
     @property
     def names(self) -> Sequence[str]:
@@ -39,17 +40,18 @@ class HubRepository:
 
     def kind_of(self, gguf: str) -> str:
         """By name, which spares a download."""
-        return next((kind for word, kind in _COMPANIONS.items() if word in Path(gguf).name.lower()), "model")
+        return next((kind for word, kind in _COMPANIONS.items() if word in Path(gguf).name), "model")
 
     def fetch(self, names: Sequence[str]) -> dict[str, Path]:
         commit = self._snapshot[0]
         cached = {name: huggingface_hub.try_to_load_from_cache(self.place, name, revision=commit) for name in names}
         found = {name: Path(path) for name, path in cached.items() if isinstance(path, str)}
         if absent := [name for name in names if name not in found]:
-            with self._progress.step(f"Downloading {self.place}") as update, self._explained():
+            what = absent[0] if len(absent) == 1 else f"{len(absent)} files"
+            with self._progress.step(f"Downloading {what} of {self.place}") as update, self._explained():
                 for name in absent:
                     bar = _bar(name, update)
-                    path = huggingface_hub.hf_hub_download(self.place, name, revision=commit, tqdm_class=bar)
+                    path = self._api.hf_hub_download(self.place, name, revision=commit, tqdm_class=bar)
                     found[name] = Path(path)
         return {name: found[name] for name in names}
 
@@ -58,7 +60,7 @@ class HubRepository:
         """One commit for all the files, even if the branch moves meanwhile."""
         try:
             with self._explained():
-                info = huggingface_hub.model_info(self.place, revision=self._revision, timeout=_TIMEOUT_SECONDS)
+                info = self._api.model_info(self.place, revision=self._revision, timeout=_TIMEOUT_SECONDS)
         except HubUnreachable:
             if not (folder := self._last_download()):
                 raise

@@ -7,24 +7,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from dlc import files, paths
 from dlc.engine.client import Engine
 from dlc.errors import BadInput
 from dlc.models import layout, quants, selection
+from dlc.models.config import architectures, half_precision, has_encoder, read_config
 from dlc.models.header import StoredFile, read_header
 from dlc.models.metadata import ModelFacts
 from dlc.models.sources import Source, open_source
-from dlc.models.tools import Tools, Unsupported
+from dlc.models.tools import Tools, Unsupported, check_architecture
 from dlc.plan.source import pin
 from dlc.progress import Progress
 
 CACHE_FORMAT = 1
 MODEL_QUANT, ADAPTER_QUANT, PROJECTOR_QUANT = "Q8_0", "F16", "F16"
 SPLIT_MEGABYTES = 10_000
-_ENCODER_KEYS = ("vision_config", "audio_config")
-_MAX_CONFIG_BYTES = 16 << 20
 
 Files = dict[str, Path]
 
@@ -118,24 +116,23 @@ class _Packer:
 
     def _from_weights(self, source: Source, quant: str) -> Files:
         quants.check_makeable(quant, self.options.importance is not None)
-        inputs = source.fetch(selection.settings_files(source.names))
-        config = _read_config(inputs["config.json"])
-        inputs |= source.fetch(selection.weight_files(source.names))
+        config = read_config(source.fetch(["config.json"])["config.json"])
+        check_architecture(architectures(config), self.progress)
+        inputs = source.fetch([*selection.settings_files(source.names), *selection.weight_files(source.names)])
         stem = _file_stem(source.name)
         dense = ["--sentence-transformers-dense-modules"] if any("_Dense/" in name for name in inputs) else []
 
         def convert(out: Path) -> None:
             if quant in quants.WRITTEN_BY_CONVERTER:
                 return self.tools.convert(inputs, stem, quant, out, dense)
-            precision = "F16" if config.get("dtype", config.get("torch_dtype")) in ("float16", "float32") else "BF16"
+            precision = half_precision(config)
             with files.scratch_folder(out.parent) as scratch:
                 whole = scratch / f"{stem}-{precision}.gguf"
                 self.tools.convert(inputs, stem, precision, whole, dense)
                 return self._quantize({whole.name: whole}, quant, out)
 
         model = self._split(self._cached(f"{stem}-{quant}.gguf", inputs, convert))
-        wants_projector = self.options.projector and any(config.get(key) for key in _ENCODER_KEYS)
-        return model | (self._projector(inputs, stem) if wants_projector else {})
+        return model | (self._projector(inputs, stem) if self.options.projector and has_encoder(config) else {})
 
     def _projector(self, inputs: Files, stem: str) -> Files:
         def convert(out: Path) -> None:
@@ -152,7 +149,7 @@ class _Packer:
             hint = f"Choose from: {', '.join(quants.WRITTEN_BY_CONVERTER)}. Each works with a base of any type."
             raise BadInput(f"An adapter cannot be {quant}.", hint)
         adapter = source.fetch(["adapter_config.json", *selection.weight_files(source.names, adapter=True)])
-        named = self.options.base or _read_config(adapter["adapter_config.json"]).get("base_model_name_or_path")
+        named = self.options.base or read_config(adapter["adapter_config.json"]).get("base_model_name_or_path")
         try:
             base, _ = open_source(str(named or ""), None, self.progress)
             if "config.json" not in base.names:
@@ -205,18 +202,6 @@ def _nothing_to_pack(source: Source, ggufs: Mapping[str, list[str]]) -> BadInput
         return BadInput(f"{source.place} holds a projector, but no model.", "Pack a folder that holds both.")
     hint = "dlc packs a GGUF, a config.json with model*.safetensors or pytorch_model*.bin, or a PEFT adapter."
     return BadInput(f"{source.place} holds no model.", hint)
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        config = json.loads(files.read_text(path, _MAX_CONFIG_BYTES))
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{path}:{error.lineno}:{error.colno}: {error.msg}.", "Correct the JSON.") from None
-    except RecursionError:
-        config = None
-    if not isinstance(config, dict):
-        raise BadInput(f"{path} is not a model's configuration.", "It must hold one JSON object.")
-    return config
 
 
 def _file_stem(name: str) -> str:

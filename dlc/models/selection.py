@@ -63,7 +63,8 @@ def with_quant(candidates: Sequence[str], quant: str, source: Source) -> str | N
 
 def choose_model(candidates: Sequence[str], quant: str | None, source: Source) -> str:
     """The GGUF that has the quantization, or else the one to make it from."""
-    for wanted in (quant, *quants.UNQUANTIZED) if quant else _DEFAULT_QUANTS:
+    defaults = _DEFAULT_QUANTS if source.published else ()
+    for wanted in (quant, *quants.UNQUANTIZED) if quant else defaults:
         if found := with_quant(candidates, wanted, source):
             return found
     offered = [quants.in_name(name) for name in candidates]

@@ -5,17 +5,19 @@ import platform
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from dlc import paths
+from dlc import files, paths
 from dlc.build.builder import Recipe, build_recipe, source_arguments
 from dlc.build.context import Context, template_files
 from dlc.build.render import render_template
 from dlc.build.source import fetch_source
-from dlc.engine import containers
 from dlc.engine.client import Engine
+from dlc.engine.containers import Container, running
 from dlc.errors import BadInput, DlcError, Failed, Missing
+from dlc.models.config import without_bom
 from dlc.plan.image import ImagePlan
 from dlc.plan.planner import plan_buildspec
 from dlc.plan.platforms import PLATFORMS
@@ -34,7 +36,9 @@ _KILLED = 137
 
 
 class Unsupported(BadInput):
-    """The converter does not know the architecture."""
+    def __init__(self, architecture: str) -> None:
+        hint = "Choose a model that llama.cpp supports, or pack a GGUF of this one if there is any."
+        super().__init__(f"llama.cpp cannot convert the architecture {architecture}.", hint)
 
 
 class Tools:
@@ -80,17 +84,26 @@ class Tools:
         self, tool: Tool, title: str, command: Sequence[str], inputs: Mapping[str, Mapping[str, Path]], out: Path
     ) -> None:
         mounts = {f"/in/{folder}/{name}": path for folder, group in inputs.items() for name, path in group.items()}
-        image, sandbox, tail = self.image(tool), self._sandbox(), deque[str](maxlen=_SHOWN_LINES)
-        with (
-            self._progress.step(title) as update,
-            containers.running(self._engine, image, command, mounts=mounts, writable={"/out": out}, **sandbox) as run,
-        ):
+        image, tail = self.image(tool), deque[str](maxlen=_SHOWN_LINES)
+        with self._progress.step(title) as update, self._start(image, command, mounts, out) as run:
             for line in _lines(run.follow_logs()):
                 tail.append(line)
                 if how_far := _HOW_FAR.search(line):
                     update((how_far[1] or how_far[2]).replace(" ", ""))
             if status := run.wait():
                 raise explain_failure(title, status, list(tail))
+
+    @contextmanager
+    def _start(self, image: str, command: Sequence[str], mounts: Mapping[str, Path], out: Path) -> Iterator[Container]:
+        with files.scratch_folder(paths.cache_dir()) as scratch:
+            readable = {
+                name: without_bom(path, scratch / str(number)) if name.endswith(".json") else path
+                for number, (name, path) in enumerate(mounts.items())
+            }
+            with running(
+                self._engine, image, command, mounts=readable, writable={"/out": out}, **self._sandbox()
+            ) as run:
+                yield run
 
     def _sandbox(self) -> dict[str, Any]:
         """A model can carry code that the converter runs, so it gets no network, and only the user's own rights."""
@@ -101,16 +114,24 @@ class Tools:
         return sandbox | {"user": f"{os.getuid()}:{os.getgid()}", "group_add": [str(group) for group in os.getgroups()]}
 
 
+def check_architecture(names: Sequence[str], progress: Progress) -> None:
+    """Refuses, before gigabytes are downloaded, a model whose classes the converter's source never mentions."""
+    tree = fetch_source(_plan(platform.machine()).source, progress).tree
+    sources = (path.read_bytes() for path in (tree / "conversion").glob("*.py"))
+    if names and not any(f'"{name}"'.encode() in source for source in sources for name in names):
+        raise Unsupported(names[0])
+
+
 def explain_failure(title: str, status: int, tail: Sequence[str]) -> DlcError:
     text = "\n".join(tail)
     if unknown := re.search(r"Model (\S+) is not supported", text):
-        return Unsupported(f"llama.cpp cannot convert the architecture {unknown[1]}.", "Choose another model.")
+        return Unsupported(unknown[1])
+    if "splits have 0 tensors" in text:
+        return BadInput(f"{title} failed: one tensor is larger than a whole shard.", "Raise --split-size.")
     if status == _KILLED:
         return Missing(f"{title} ran out of memory.", "Give Docker more memory, or pack a GGUF repository.")
     if re.search(r"No space left|requested and \d+ written|iostream error", text):
         return Missing(f"{title} filled the disk.", "Free some space, or point DLC_CACHE_DIR at a larger disk.")
-    if "importance matrix" in text or "imatrix" in text:
-        return BadInput(f"{title} failed:\n{text}", "Give this model's importance matrix with --imatrix.")
     # Of a traceback, only the exception says anything about the model.
     frames = [index for index, line in enumerate(tail) if line.startswith(("  ", "Traceback"))]
     reason = "\n".join(tail[frames[-1] + 1 :] if frames and "Error" in tail[-1] else tail)
@@ -141,7 +162,9 @@ def _recipe(tool: Tool, progress: Progress) -> Recipe:
         entries = {f"converter/{part}": source.tree / part for part in _CONVERTER_PARTS}
         entries |= {name: paths.TEMPLATES / name for name in ("files/install-packages.sh", "tools-requirements.txt")}
         context = Context(dockerfile, entries)
-    return Recipe(tool, context, str(plan.platform), plan.base, arguments=source_arguments(plan, source))
+    return Recipe(
+        tool, context, str(plan.platform), plan.base, arguments=source_arguments(plan, source), measured=False
+    )
 
 
 def _lines(chunks: Iterable[str]) -> Iterator[str]:
