@@ -1,9 +1,18 @@
 """The buildspec's keys and their types. What a value means for the hardware is checked in dlc.plan."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 FORMAT = 1
@@ -20,8 +29,14 @@ def _text_like(pattern: str, description: str, *json_types: str) -> tuple[Any, .
 
 
 _lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+_Item = TypeVar("_Item")
 # One value, or several with commas between them, may stand for a list.
-_listed = BeforeValidator(lambda value: re.split(r"\s*,\s*", value.strip()) if isinstance(value, str) else value)
+Listed = Annotated[
+    tuple[_Item, ...],
+    BeforeValidator(lambda value: re.split(r"\s*,\s*", value.strip()) if isinstance(value, str) else value),
+    GetPydanticSchema(get_pydantic_json_schema=lambda core, schema: {"anyOf": [schema(core), {"type": "string"}]}),
+]
 
 _ONE_LINE = r"[^\x00-\x1f\x7f\x85\u2028\u2029]*"
 _PATH_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -73,7 +88,7 @@ class Cuda(Section):
 
     version: Number | None = None
     """The toolkit's version."""
-    architectures: Annotated[tuple[Word, ...], _listed] | None = None
+    architectures: Listed[Annotated[Word, WithJsonSchema({"type": ["string", "number"]})]] | None = None
     """The GPUs that get native code: compute capabilities such as 86, or names such as A10G."""
     toolkit: Annotated[Literal["conda-forge", "base"], _lower] = "conda-forge"
     """Where the toolkit comes from: `base` when the base image is one of NVIDIA's."""
@@ -106,22 +121,22 @@ class Buildspec(Section):
     """The image that compiles, and that supplies the runtime's libraries."""
     runtime_base: Image | None = None
     """An image to ship on top of, in place of an empty one."""
-    variants: Annotated[tuple[Word, ...], _listed] = ("all",)
+    variants: Listed[Word] = ("all",)
     """The CPU variants to include."""
     kleidiai: bool = False
     """Adds Arm's KleidiAI kernels to an arm64 image."""
     cuda: Cuda | None = None
     cmake: dict[Variable, Line] = Field(default_factory=dict)
     """Extra CMake options."""
-    tools: Annotated[tuple[Tool, ...], _listed] = ()
+    tools: Listed[Tool] = ()
     """More of llama.cpp's programs."""
-    packages: Annotated[tuple[Package, ...], _listed] = ()
+    packages: Listed[Package] = ()
     """Debian packages whose files join the image."""
     labels: dict[LabelName, Line] = Field(default_factory=dict)
     """Extra image labels."""
     repository: Repository = "dlc/llamacpp"
     """The image's name."""
-    tags: Annotated[tuple[Line, ...], _listed] = Field(("{version}-{device}-{os}",), min_length=1)
+    tags: Listed[Line] = Field(("{version}-{device}-{os}",), min_length=1)
     """The image's tags. They may use {version}, {commit}, {device}, {target}, {arch}, {os} and {name}."""
     size_budget_mb: float | None = Field(None, gt=0, le=1_000_000, allow_inf_nan=False)
     """The most that the image may weigh, gzipped, in millions of bytes."""
