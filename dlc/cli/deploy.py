@@ -14,7 +14,7 @@ from dlc.progress import Progress
 from dlc.ship import lifecycle
 from dlc.ship.plan import Plan, placeholder
 from dlc.ship.platform import PLATFORMS, platform_named
-from dlc.ship.request import Request, is_secret, pairs
+from dlc.ship.request import TIMEOUT_SECONDS, Request, is_secret, pairs
 
 
 class _PlatformParser(ArgumentParser):
@@ -40,7 +40,7 @@ def _add_shared_options(parser: ArgumentParser) -> None:
     add, repeated = parser.add_argument, partial(parser.add_argument, action="append", default=[])
     add("--name", required=True, help="the deployment's name")
     add("--image", metavar="REF", default="latest:cpu", help="a reference, or latest:BUILDSPEC (default: latest:cpu)")
-    add("--model", required=True, help="a hub id, a GGUF file or folder, or an s3:// address")
+    add("--model", default="", help="a hub id, a GGUF file or folder, or s3://...; none if the image holds one")
     add("--quant", help="the quantisation to pack a hub id with, such as Q4_K_M")
     repeated("--env", metavar="KEY=VALUE", help="a variable for the server")
     add("--settings", metavar="FILE", type=Path, help="server settings, as `dlc tune` writes them")
@@ -50,7 +50,7 @@ def _add_shared_options(parser: ArgumentParser) -> None:
     repeated("--subnet", metavar="ID", help="a subnet of your VPC")
     repeated("--security-group", metavar="ID", help="a security group of your VPC")
     add("--kms-key", metavar="KEY", help="your key for stored data: an id, an alias or an ARN")
-    add("--timeout", metavar="TIME", type=deployments.seconds, default=3600, help="how long to wait (default: 1h)")
+    add("--timeout", metavar="TIME", type=deployments.seconds, help="how long to wait (default: 1h)")
     add("--dry-run", action="store_true", help="print the requests or manifests; needs no credentials or network")
     add("--yes", "-y", action="store_true", help="create roles, buckets and the like without asking")
     deployments.add_aws(parser)
@@ -86,7 +86,7 @@ def _request(args: Namespace) -> Request:
         subnets=_listed(args.subnet),
         security_groups=_listed(args.security_group),
         kms_key=args.kms_key,
-        timeout=args.timeout,
+        timeout=args.timeout or TIMEOUT_SECONDS,
     )
 
 

@@ -69,6 +69,12 @@ class Plan:
         """The user's tags, and the one that marks a resource as this deployment's."""
         return [{key: name, value: text} for name, text in {**self.request.tags, OWNER_TAG: self.request.name}.items()]
 
+    def refuse(self, message: str, hint: str) -> None:
+        """For what is wrong with where things are kept, which a dry run is often given stand-ins for."""
+        if not self.dry_run:
+            raise BadInput(message, hint)
+        self.progress.warn(f"A real run would stop here. {message} {hint}")
+
     def find(self, call: Call) -> dict[str, Any] | None:
         """None for what does not exist, and for everything in a dry run."""
         return None if self.dry_run else call.find(self.aws)

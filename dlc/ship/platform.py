@@ -97,12 +97,14 @@ def platform_named(name: str) -> type[Platform[Any]]:
     return found
 
 
-def wait_for(what: str, check: Callable[[], Result | None], timeout: float) -> Result:
+def wait_for(
+    what: str, check: Callable[[], Result | None], timeout: float, hint: str = "Raise --timeout to wait longer."
+) -> Result:
     """Asks, ever less often, until `check` gives something true. `what` completes "Gave up waiting for ..."."""
     deadline, pause = time.monotonic() + timeout, 0.25
     while not (result := check()):
         if time.monotonic() >= deadline:
-            raise Failed(f"Gave up waiting for {what} after {duration(timeout)}.", "Raise --timeout to wait longer.")
+            raise Failed(f"Gave up waiting for {what} after {duration(timeout)}.", hint)
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
         pause = min(pause * 2, 10)
     return result

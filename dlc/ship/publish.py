@@ -57,7 +57,7 @@ def publish(
     An image needs a suite that passed, none that failed, and a pass of each suite in `require`. `multi_arch` is a
     further tag that holds all of the images; "" names it after the first.
     """
-    names = [_repository(plan, to) for plan in plans]
+    names = [remote_name(plan, to) for plan in plans]
     joint_tag = None if multi_arch is None else _joint_tag(plans, names, multi_arch)
     _check_tags_differ(plans, names)
     images = [_built(engine, plan) for plan in plans]
@@ -84,7 +84,7 @@ def publish(
 
 def pull(engine: Engine, plan: ImagePlan, source: str | Aws, progress: Progress) -> Image:
     """Fetches what `publish` would have pushed for this plan, and gives it the plan's local name."""
-    host, name = _repository(plan, source)
+    host, name = remote_name(plan, source)
     if isinstance(source, str):
         place = Destination.in_registry(engine, host, name)
     else:
@@ -137,7 +137,7 @@ def _is_built_from(plan: ImagePlan, image: Image) -> bool:
         f"{LABEL_PREFIX}flavour",
         f"{LABEL_PREFIX}cuda.version",
     )
-    same_labels = all(image.labels.get(label) == plan.labels.get(label) for label in claims)
+    same_labels = all(image.labels.get(label) == plan.labels.get(label) for label in claims if label in plan.labels)
     return same_labels and image.architecture == plan.platform.architecture
 
 
@@ -158,7 +158,7 @@ def _tags(plan: ImagePlan) -> list[str]:
     return [reference.rpartition(":")[2] for reference in plan.tags[:-1]]
 
 
-def _repository(plan: ImagePlan, to: str | Aws) -> tuple[str, str]:
+def remote_name(plan: ImagePlan, to: str | Aws) -> tuple[str, str]:
     """The host, which ECR tells only later, and the buildspec's repository under the path that follows the host."""
     if not _tags(plan):
         raise BadInput(f"{plan.name} has no tags to publish.", "List some under 'tags' in the buildspec.")

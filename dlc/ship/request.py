@@ -8,9 +8,9 @@ from dlc.errors import BadInput
 
 MAX_NAME_LENGTH = 40
 MAX_TAGS = 40
+TIMEOUT_SECONDS = 3600
 OWNER_TAG = "dlc:deployment"
 
-_CONTEXT_VARIABLES = ("SM_LLAMACPP_CTX_SIZE", "SM_LLAMA_CPP_CTX_SIZE", "LLAMA_ARG_CTX_SIZE")
 _SECRET_NAME = re.compile(r"(^|_)(API_KEY|TOKEN|SECRET|PASSWORD|ACCESS_KEY)$", re.IGNORECASE)
 
 
@@ -20,7 +20,7 @@ class Request:
     image: str
     """A reference, or `latest:<buildspec name>` for the newest release."""
     model: str
-    """A hub id, a local file or folder, or an S3 address."""
+    """A hub id, a local file or folder, or an S3 address. Empty for an image that holds its model."""
     quant: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class Request:
     subnets: tuple[str, ...] = ()
     security_groups: tuple[str, ...] = ()
     kms_key: str | None = None
-    timeout: float = 3600
+    timeout: float = TIMEOUT_SECONDS
     """Seconds to wait for the platform."""
 
     def __post_init__(self) -> None:
@@ -49,19 +49,26 @@ class Request:
             raise BadInput(
                 f"--bucket: {self.bucket[:80]!r} is not a bucket's name.", "Give the name alone, with no path."
             )
-        if not self.model or not self.image:
-            raise BadInput(f"{'--image' if self.model else '--model'} is empty.", "Is a shell variable unset?")
+        if not self.image:
+            raise BadInput("--image is empty.", "Is a shell variable unset?")
 
     @property
     def context(self) -> int | None:
         """The tokens that each request may hold, where the user chose."""
-        for variable in _CONTEXT_VARIABLES:
+        return self._number("SM_LLAMACPP_CTX_SIZE", "SM_LLAMA_CPP_CTX_SIZE", "LLAMA_ARG_CTX_SIZE")
+
+    @property
+    def slots(self) -> int | None:
+        """The requests that run at once, where the user chose."""
+        return self._number("SM_LLAMACPP_PARALLEL", "SM_LLAMA_CPP_PARALLEL", "LLAMA_ARG_N_PARALLEL")
+
+    def _number(self, *variables: str) -> int | None:
+        """From the first that is set. 0 and -1 leave the choice to the server."""
+        for variable in variables:
             if (value := self.env.get(variable)) is not None:
-                if not re.fullmatch(r"\s*[0-9]{1,9}\s*", value):
-                    raise BadInput(
-                        f"{variable} is {value[:40]!r}, which is not a number of tokens.", "Write 8192, say."
-                    )
-                return int(value) or None
+                if not re.fullmatch(r"\s*(-1|[0-9]{1,9})\s*", value):
+                    raise BadInput(f"{variable} is {value[:40]!r}.", "Give a whole number.")
+                return max(int(value), 0) or None
         return None
 
     def _check_tags(self) -> None:

@@ -9,7 +9,7 @@ from dlc.aws.calls import Call
 from dlc.aws.session import Aws
 from dlc.errors import BadInput, Missing
 from dlc.ship.deployment import Resource
-from dlc.ship.plan import Plan, fingerprint, placeholder
+from dlc.ship.plan import Plan, fingerprint, owner_of, placeholder
 from dlc.ship.platform import Remover
 
 ROLE, POLICY, BUCKET, UPLOAD, LOG_GROUP = "IAM role", "role policy", "S3 bucket", "upload", "log group"
@@ -37,9 +37,9 @@ def may_read(plan: Plan, uris: Iterable[str]) -> list[Statement]:
     """For S3 objects and prefixes, and for the key that the user encrypts them with."""
     paths = sorted({uri.removeprefix("s3://") for uri in uris})
     statements = [allow(["s3:GetObject"], [plan.arn("s3", f"{path}*") for path in paths])] if paths else []
-    for bucket, _, prefix in (path.partition("/") for path in paths):
-        only_there = {"StringLike": {"s3:prefix": f"{prefix}*"}}
-        statements.append(allow(["s3:ListBucket"], [plan.arn("s3", bucket)], only_there))
+    if buckets := sorted({path.partition("/")[0] for path in paths}):
+        # Not narrowed to the prefix: S3 then answers a probe for an absent key with 403, not 404.
+        statements.append(allow(["s3:ListBucket"], [plan.arn("s3", bucket) for bucket in buckets]))
     return statements + may_use_key(plan, ["kms:Decrypt"])
 
 
@@ -68,7 +68,8 @@ def role(plan: Plan, named: str | None, purpose: str, trust: Statement, statemen
     if named:
         return _users_role(plan, named)
     # Roles are global, and one name may be deployed in several regions.
-    name = f"dlc-{plan.request.name}-{purpose}"[:53] + f"-{_unique(plan, purpose)}"
+    unique = placeholder("hash") if plan.dry_run else fingerprint(plan.region, plan.request.name, purpose)
+    name = f"dlc-{plan.request.name}-{purpose}"[:53] + f"-{unique}"
     resource = Resource(kind=ROLE, id=name)
     document = _policy(statements)
     # A changed policy is added beside the old one, which the running version needs until the update is over.
@@ -94,7 +95,9 @@ def bucket(plan: Plan) -> str:
     if named := plan.request.bucket:
         check_bucket(plan, named)
         return named
-    name = f"dlc-{plan.request.name}-{_unique(plan, BUCKET)}"
+    name = (
+        f"dlc-{plan.request.name}-{placeholder('hash')}" if plan.dry_run else bucket_name(plan.aws, plan.request.name)
+    )
     if plan.details.get("bucket") == name:
         return name
     plan.details["bucket"] = name
@@ -116,6 +119,10 @@ def bucket(plan: Plan) -> str:
     return name
 
 
+def bucket_name(aws: Aws, deployment: str) -> str:
+    return f"dlc-{deployment}-{fingerprint(aws.account, aws.region, deployment)}"
+
+
 def check_bucket(plan: Plan, name: str) -> str | None:
     """The bucket's region, where S3 tells."""
     if plan.dry_run:
@@ -126,7 +133,7 @@ def check_bucket(plan: Plan, name: str) -> str | None:
     return found.get("BucketRegion")
 
 
-def log_group(plan: Plan, name: str) -> str:
+def log_group(plan: Plan, name: str, *, ask: bool = True) -> str:
     """Creates the group if it is absent. One that somebody else created is used, and never removed."""
     resource, selector = Resource(kind=LOG_GROUP, id=name), {"logGroupName": name}
     groups = (plan.find(Call("logs", "DescribeLogGroups", {"logGroupNamePrefix": name})) or {}).get("logGroups", ())
@@ -134,8 +141,17 @@ def log_group(plan: Plan, name: str) -> str:
         tags = {tag["Key"]: tag["Value"] for tag in plan.tags()}
         creation = Call("logs", "CreateLogGroup", {**selector, "tags": tags})
         retention = Call("logs", "PutRetentionPolicy", {**selector, "retentionInDays": LOG_RETENTION_DAYS})
-        plan.create(resource, creation, retention, consent=f"keeps the server's log for {LOG_RETENTION_DAYS} days")
+        purpose = f"keeps the server's log for {LOG_RETENTION_DAYS} days"
+        plan.create(resource, creation, retention, consent=purpose if ask else None)
+    elif resource not in plan.owned(LOG_GROUP) and owns_log_group(plan.aws, plan.request.name, name):
+        plan.keep(resource)
     return name
+
+
+def owns_log_group(aws: Aws, deployment: str, group: str) -> bool:
+    arn = f"arn:{aws.partition}:logs:{aws.region}:{aws.account}:log-group:{group}"
+    found = Call("logs", "ListTagsForResource", {"resourceArn": arn}).find(aws) or {}
+    return owner_of(found.get("tags", {})) == deployment
 
 
 def removers(aws: Aws) -> Mapping[str, Remover]:
@@ -186,10 +202,6 @@ def _users_role(plan: Plan, named: str) -> str:
     raise Missing(
         f"The account {plan.account} has no role '{named}'.", "Leave the option out, and dlc offers to create one."
     )
-
-
-def _unique(plan: Plan, purpose: str) -> str:
-    return placeholder("hash") if plan.dry_run else fingerprint(plan.account, plan.region, plan.request.name, purpose)
 
 
 def _policy(statements: Sequence[Statement]) -> str:
