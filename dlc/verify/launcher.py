@@ -1,6 +1,7 @@
 """Boots an image the way SageMaker does, on any processor, and removes every container that it started."""
 
 import shutil
+import socket
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -36,6 +37,12 @@ def gpu_count() -> int:
     except DlcError:
         return 0
     return sum(line.startswith("GPU ") for line in listing.splitlines())
+
+
+def free_port() -> int:
+    """For a container that shares the host's network."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 class Launcher:

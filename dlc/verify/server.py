@@ -78,7 +78,8 @@ class Server:
         """On a connection of its own, so threads may share a Server. `options` are those of `requests`."""
         with requests.Session() as session:
             session.trust_env = False  # no proxy and no .netrc for loopback
-            return session.request(method, self.url + path, **{"timeout": PATIENCE_SECONDS} | options)
+            options.setdefault("timeout", PATIENCE_SECONDS)
+            return session.request(method, self.url + path, **options)
 
     def get(self, path: str, **options: Any) -> requests.Response:
         return self.request("GET", path, **options)
