@@ -86,7 +86,7 @@ class _Planner:
             cmake={},
             tools=(),
             packages=(),
-            labels=self._labels(image, target),
+            labels={"org.opencontainers.image.version": version} | self._labels(image, target),
             tags=(*self._references(image), self._local_tag(image)),
             size_budget_bytes=None,
             matrix={"default": Leg(gpus=int(target.name == "cuda"))},

@@ -17,6 +17,7 @@ _ARGUMENTS = {
     "torch_serve_version": "TORCHSERVE_VERSION",
     "tool_kit_version": "SM_TOOLKIT_VERSION",
 }
+_GOES_WITH = {"rc": "sagemaker", "efa": "sagemaker", "benchmark": "ec2"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class OwnDockerfile:
     @property
     def allowlist(self) -> Path:
         return self.path.with_name(f"{self.path.name}.os_scan_allowlist.json")
+
+    def allows(self, suite: str) -> bool:
+        """The suites beyond the standard seven go with the one that they stand in for."""
+        return self.suites is None or suite in self.suites or _GOES_WITH.get(suite) in self.suites
 
     def describe(self) -> dict[str, Any]:
         sources = {**self.context, **self.downloads}

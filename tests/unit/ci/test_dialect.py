@@ -29,8 +29,8 @@ def plan(sample):
         (SPEC.parent / name).touch()
 
     def plan(old="", new="", *, settings=(), path=SPEC, dated=True, **environment):
-        assert old in sample("buildspec.yml")
-        SPEC.write_text(sample("buildspec.yml").replace(old, new, 1))
+        assert old in sample("aws_buildspec.yml")
+        SPEC.write_text(sample("aws_buildspec.yml").replace(old, new, 1))
         surroundings = Surroundings(ACCOUNT | environment, datetime(2026, 3, 4, 5, 6, 7), dated)
         return plan_buildspec(path, settings, "aarch64", surroundings)
 
@@ -229,5 +229,5 @@ def test_the_command_shows_the_plan_and_the_overrides(plan, dlc, monkeypatch):
 )
 def test_a_damaged_file_is_planned_or_refused(plan, sample, start, length, junk):
     with suppress(BadInput):
-        plans = plan(sample("buildspec.yml")[start : start + length], junk)
+        plans = plan(sample("aws_buildspec.yml")[start : start + length], junk)
         assert plans and not any("<set-" in tag for image in plans for tag in image.tags)

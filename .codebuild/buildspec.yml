@@ -1,0 +1,64 @@
+# A CodeBuild batch with one machine for each image. project.yml creates the project; docs/ci-services.md explains both.
+# A batch is fixed before any command runs, so every machine starts, and ends at once if its image is not chosen.
+version: 0.2
+
+env:
+  shell: bash
+
+batch:
+  fast-fail: false
+  build-list:
+    - identifier: cpu
+      env:
+        variables:
+          SHARE: --only buildspecs/cpu.yml
+    - identifier: strict
+      env:
+        variables:
+          SHARE: --only buildspecs/strict.yml
+    - identifier: arm64
+      env:
+        type: ARM_CONTAINER
+        image: aws/codebuild/amazonlinux-aarch64-standard:3.0
+        compute-type: BUILD_GENERAL1_LARGE
+        privileged-mode: true
+        variables:
+          SHARE: --only buildspecs/arm64.yml
+    - identifier: cuda
+      env:
+        type: LINUX_GPU_CONTAINER
+        compute-type: BUILD_GENERAL1_SMALL
+        privileged-mode: true
+        variables:
+          SHARE: --only buildspecs/cuda.yml
+    - identifier: others
+      env:
+        variables:
+          SHARE: --skip buildspecs/cpu.yml buildspecs/strict.yml buildspecs/arm64.yml buildspecs/cuda.yml
+    - identifier: developer_config
+      buildspec: .codebuild/developer-config.yml
+      env:
+        compute-type: BUILD_GENERAL1_SMALL
+
+phases:
+  install:
+    runtime-versions:
+      python: "3.12"
+    commands:
+      - scripts/setup.sh image && export PATH=$PWD/.venv/bin:$PATH
+      - command -v grype || curl -sSfL https://get.anchore.io/grype | sh -s -- -b /usr/local/bin
+  build:
+    commands:
+      - >-
+        dlc ci run $SHARE --require-scan --registry "$DLC_REGISTRY"
+        --compiler-cache "$DLC_COMPILER_CACHE" --builder "$DLC_BUILDER"
+
+reports:
+  tests:
+    base-directory: reports
+    files: ["**/*.xml"]
+    file-format: JUNITXML
+
+artifacts:
+  base-directory: reports
+  files: ["**/*"]

@@ -1,0 +1,61 @@
+"""Which buildspecs a repository has, and which changed paths can alter an image."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from dlc import paths
+from dlc.ci import git
+from dlc.config import dialect, loader
+from dlc.plan.image import ImagePlan
+from dlc.plan.source import ArchiveSource, FolderSource
+from dlc.plan.targets import TARGETS
+
+JOB_FILES = (".github/workflows/images.yml", ".codebuild/buildspec.yml", "scan_allowlist.json")
+# In dlc's own repository, these build or test every image.
+TOOLKIT = ("dlc", "server", "templates", "tests/image", "pyproject.toml", "requirements.lock")
+_IN_NO_IMAGE = ("server/tests",)
+
+
+def known_buildspecs() -> list[str]:
+    """Those under buildspecs/ and those in the AWS dialect, or if there are none, the ones that dlc carries."""
+    ours = [path for pattern in ("*.yml", "*.yaml") for path in Path("buildspecs").glob(pattern)]
+    others = [path for path in map(Path, git.files_matching(":(glob)**/buildspec*.yml")) if path.is_file()]
+    found = {path for path in (*ours, *filter(dialect.recognises, others)) if not _is_pointer(path)}
+    return sorted(path.as_posix() for path in found) or sorted(path.name for path in paths.BUILDSPECS.glob("*.yml"))
+
+
+def first_relevant(changed: Iterable[str], buildspec: Path, plan: ImagePlan | None) -> str | None:
+    """A changed path that bears on the image. With no plan, only the buildspec itself does."""
+    inputs = [path.resolve() for path in (buildspec, *(_inputs(buildspec, plan) if plan else ()))]
+    for name in changed:
+        if any(Path(name).resolve().is_relative_to(path) for path in inputs):
+            return name
+        if plan and (name in JOB_FILES or _is_toolkit_for(PurePosixPath(name), plan)):
+            return name
+    return None
+
+
+def _is_pointer(path: Path) -> bool:
+    return dialect.recognises(path) and dialect.is_pointer(path)
+
+
+def _inputs(buildspec: Path, plan: ImagePlan) -> Iterator[Path]:
+    if own := plan.dockerfile:
+        yield from (own.path, own.allowlist, *own.context.values())
+        return
+    while parent := loader.load(buildspec).spec.extends:
+        yield (buildspec := loader.find(parent, buildspec.parent, skip=[buildspec]))
+    if isinstance(plan.source, FolderSource):
+        yield plan.source.path
+    elif isinstance(plan.source, ArchiveSource):
+        yield Path(plan.source.location)
+
+
+def _is_toolkit_for(path: PurePosixPath, plan: ImagePlan) -> bool:
+    if path.suffix == ".md" or any(map(path.is_relative_to, _IN_NO_IMAGE)):
+        return False
+    if path.is_relative_to("templates"):
+        # A template or a script that is named after a target serves that target alone.
+        owners = set(path.name.replace("-", ".").split(".")) & TARGETS.keys()
+        return plan.dockerfile is None and (not owners or plan.target.name in owners)
+    return any(map(path.is_relative_to, TOOLKIT))

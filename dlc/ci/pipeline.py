@@ -1,0 +1,181 @@
+"""Takes one image through build, test, scan and publish. A failed step is recorded, and keeps the image unpublished."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlc import files
+from dlc.aws.session import Aws
+from dlc.build import commands
+from dlc.build.builder import BuildOptions, build_image
+from dlc.ci import report
+from dlc.ci.report import Outcome, Status, Step
+from dlc.ci.selection import Job, Selection
+from dlc.config.suites import image_suites
+from dlc.engine.client import Engine
+from dlc.errors import BadInput, DlcError, Failed
+from dlc.plan.image import ImagePlan
+from dlc.progress import Progress
+from dlc.ship import publish
+from dlc.verify import allowlist
+from dlc.verify.scan import Policy, scan_image
+from dlc.verify.suites import SuiteResult, known_suites, require_passes, run_suites
+
+Result = tuple[Status, str]
+
+# How the sagemaker suite is told what to deploy, or where.
+_SAGEMAKER_VARIABLE = {"rc": "DLC_TEST_PUBLISHED_IMAGE", "efa": "DLC_TEST_INSTANCE_TYPE"}
+_MEASUREMENTS = ("start", "prompt", "generation")
+
+
+@dataclass(frozen=True)
+class Settings:
+    reports: Path
+    build: BuildOptions
+    destination: str | Aws | None = None
+    """A registry, or the ECR of a session."""
+    require_scan: bool = False
+
+
+class ImageRun:
+    """Making one refuses all that can be refused before a compile."""
+
+    def __init__(self, job: Job, plan: ImagePlan, selection: Selection, settings: Settings, progress: Progress) -> None:
+        self.plan, self.selection, self.settings, self.progress = plan, selection, settings, progress
+        is_first = plan is job.plans[0]
+        self.outcome = Outcome(job.name if is_first else f"{job.buildspec}:{plan.name}", job.reason)
+        self.folder = settings.reports / (job.slug if is_first else f"{job.slug}-{plan.name}")
+        own = plan.dockerfile
+        self.is_reused = not selection.build or bool(own and own.released)
+        self.suites = [name for name in selection.suites if not own or own.allows(name)]
+        self.image_suites = image_suites(self.suites, slow=selection.slow)
+        own_allowlists = [own.allowlist] if own and own.allowlist.exists() else []
+        self.policy = Policy(allowlist.load([*allowlist.default_files(), *own_allowlists]))
+        if self.image_suites:
+            known_suites(self.image_suites)
+        if settings.destination:
+            publish.remote_name(plan, settings.destination)
+        elif "rc" in self.suites:
+            raise BadInput("The rc suite tests the published image, and there is none.", "Pass --registry or --ecr.")
+
+    def run(self, engine: Engine) -> Outcome:
+        for name in ("steps.xml", "suites.xml", "efa.xml", "rc.xml", "scan.json"):
+            (self.folder / name).unlink(missing_ok=True)
+        if self._step("build", lambda: self._build(engine)):
+            self._step("test", lambda: self._test(engine))
+            if "efa" in self.suites:
+                self._step("efa", lambda: self._sagemaker(engine, "efa", self.selection.efa_instance_type))
+            if "benchmark" in self.suites:
+                self._step("benchmark", self._benchmark)
+            self._step("scan", self._scan)
+        self._step("publish", lambda: self._publish(engine))
+        if "rc" in self.suites:
+            self._step("rc", lambda: self._release_candidate(engine))
+        files.write_text(self.folder / "steps.xml", report.junit(self.outcome))
+        return self.outcome
+
+    def _step(self, name: str, work: Callable[[], Result]) -> bool:
+        self.progress.note(f"== {self.outcome.name}: {name}")
+        started, failure = time.monotonic(), None
+        try:
+            status, detail = work()
+        except DlcError as error:
+            status, detail, failure = "failed", f"{error.message} {error.hint}".strip(), error
+        self.outcome.steps.append(Step(name, status, detail, time.monotonic() - started, failure))
+        self.progress.note(f"== {name} {status}: {detail}")
+        return failure is None
+
+    def _build(self, engine: Engine) -> Result:
+        plan, destination = self.plan, self.settings.destination
+        if self.selection.build:
+            build = build_image(engine, plan, self.progress, self.settings.build)
+            if plan.dockerfile and plan.dockerfile.released:
+                return "not run", f"skip_build is set: testing {plan.dockerfile.released}."
+            return "passed", f"{plan.tags[0]}, {build.gzipped_bytes / 1e6:.1f} MB gzipped."
+        if destination:
+            publish.pull(engine, plan, destination, self.progress)
+        else:
+            hint = "do_build = false needs the image of an earlier run: pass --registry or --ecr, or build once."
+            engine.tag(engine.require_image(plan.tags[0], hint).id, plan.local_tag)
+        return "not run", f"do_build is false: testing {plan.tags[0]} of an earlier run."
+
+    def _test(self, engine: Engine) -> Result:
+        if not self.image_suites:
+            return "not run", "No suite is chosen for this image."
+        results = self._run_suites(engine, self.image_suites, "suites")
+        self.outcome.steps += [_suite_step(result) for result in results]
+        # A GPU's suite may find nothing to do on a machine without one. It is shown as not run.
+        require_passes([result for result in results if result.passed or result.failed] or results)
+        return "passed", f"{sum(result.passed for result in results)} tests passed."
+
+    def _sagemaker(self, engine: Engine, name: str, subject: str) -> Result:
+        with _variable(_SAGEMAKER_VARIABLE[name], subject):
+            (result,) = self._run_suites(engine, ["sagemaker"], name)
+        require_passes([result])
+        return "passed", f"{result.summary} on {subject}."
+
+    def _run_suites(self, engine: Engine, names: Sequence[str], report_name: str) -> tuple[SuiteResult, ...]:
+        junit, slow, matrix = self.folder / f"{report_name}.xml", self.selection.slow, self.plan.matrix
+        return run_suites(engine, self.plan.local_tag, names, self.progress, slow=slow, junit=junit, matrix=matrix)
+
+    def _benchmark(self) -> Result:
+        # No peers: each would be a compile of its own.
+        options = ["--image", self.plan.local_tag, "--peer", "none", "--measure", *_MEASUREMENTS]
+        self.outcome.appendices.append(
+            commands.run(sys.executable, "-m", "dlc", "bench", *options, "--out", self.folder)
+        )
+        return "passed", "The figures are below."
+
+    def _scan(self) -> Result:
+        scan = scan_image(self.plan.local_tag, self.policy, self.progress)
+        files.write_text(self.folder / "scan.json", json.dumps(scan.describe(), indent=2) + "\n")
+        if scan.status == "not-run" and not self.settings.require_scan:
+            return "not run", scan.summary
+        if scan.status != "not-run":
+            self.outcome.appendices.append(scan.markdown())
+        scan.enforce()
+        return "passed", scan.summary
+
+    def _publish(self, engine: Engine) -> Result:
+        if not self.settings.destination:
+            return "not run", "No registry is named."
+        if self.outcome.errors:
+            return "not run", "An earlier step failed."
+        if self.is_reused:
+            return "not run", "The image is published already."
+        if not self.image_suites:
+            return "not run", "No suite has tested the image."
+        (published,) = publish.publish(engine, [self.plan], self.settings.destination, self.progress)
+        self.outcome.published = published.release.reference
+        return "passed", f"{published.release.reference} as {', '.join(published.release.tags)}."
+
+    def _release_candidate(self, engine: Engine) -> Result:
+        if self.outcome.errors or not self.settings.destination:
+            return "not run", "An earlier step failed."
+        if self.plan.dockerfile and self.plan.dockerfile.released:
+            image = engine.require_image(self.plan.dockerfile.released)
+        elif self.outcome.published or self.is_reused:
+            image = publish.pull(engine, self.plan, self.settings.destination, self.progress)
+        else:
+            raise Failed("rc tests the published image, and an untested one is not published.", "Add a suite: sanity.")
+        return self._sagemaker(engine, "rc", self.outcome.published or image.repo_digests[0])
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+
+
+def _suite_step(result: SuiteResult) -> Step:
+    status: Status = "passed" if result.ok else "failed" if result.failed else "not run"
+    counts = f"{result.passed} passed, {result.failed} failed, {result.skipped} skipped."
+    return Step(f"suite {result.name}", status, counts)
