@@ -74,7 +74,12 @@ def load(folder: Path = Path()) -> DeveloperConfig:
 
 def parse(text: str, origin: str = FILE_NAME) -> DeveloperConfig:
     """Raises Problems with every mistake."""
-    return _Reader(text, origin).read()
+    return _Reader(plain_spaces(text), origin).read()
+
+
+def plain_spaces(text: str) -> str:
+    """Text copied from a web page has no-break spaces, which TOML refuses. Comments keep theirs."""
+    return re.sub(r"^[^#\n]*", lambda code: code[0].replace("\xa0", " "), text, flags=re.MULTILINE)
 
 
 def folded(key: str) -> str:

@@ -46,7 +46,7 @@ def with_suites(text: str, names: Sequence[str]) -> str:
 class _Editor:
     def __init__(self, text: str) -> None:
         try:
-            self.document = tomlkit.parse(text)
+            self.document = tomlkit.parse(developer.plain_spaces(text))
         except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
             developer.parse(text)  # raises the better message
             raise BadInput(f"Cannot edit {developer.FILE_NAME}: {error}.", "Edit it by hand.") from None

@@ -17,7 +17,7 @@ from dlc.errors import suggest
 
 MAX_JOINED = 4096
 
-_OWN_KEYS = ("images", "buildspec_pointer")
+_OWN_KEYS = ("images", "buildspec_pointer", "account_id", "repository_info")
 _SECRET_NAME = re.compile(r"(?:^|_)(?:SECRET|TOKEN|PASSWORD|PASSWD|CREDENTIALS?|KEY)(?:_|$)", re.IGNORECASE)
 _NULLS = ("", "~", "null", "Null", "NULL")
 

@@ -54,7 +54,9 @@ class _Planner:
         self.top.remark_on_keys(_TOP_KEYS, others_allowed=True)
         platform = self._platform(host_machine)
         plans = [self._image(image, platform) for image in self.spec.images if self._is_wanted(image)]
-        if not plans:
+        if not self.spec.images:
+            self.findings.refuse(self.top.place_of("images"), "There are no images.", "List them under 'images'.")
+        elif not plans:
             hint = "An image needs `build: true` and the file's own `version`, and must match each filter."
             self.findings.refuse(self.top.place_of("images"), "No image is left to build.", hint)
         return plans

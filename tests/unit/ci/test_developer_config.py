@@ -51,7 +51,7 @@ def test_other_frameworks_are_named_and_not_built():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_with_loose_spelling_reads_the_same(encoding):
-    text = '[Test]\r\n  EKS-Tests = " False "  \r\n[build]\r\nbuild_frameworks = [" LlamaCpp"]\r\n'
+    text = '[Test]\r\n  EKS-Tests =\xa0" False "  \r\n[build]\r\nbuild_frameworks = [" LlamaCpp"]\r\n'
     Path(developer.FILE_NAME).write_bytes(text.encode(encoding))
     assert developer.load().changed == ("eks_tests",)
 

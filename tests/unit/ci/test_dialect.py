@@ -187,6 +187,7 @@ MULTIPLYING = "a0: &a0 xxxxxxxx\n" + "".join(f"a{n}: &a{n} !join [*a{n - 1}, *a{
         ("- sanity", "- sanitty", "Did you mean 'sanity'?"),
         ("com.example.Team", "dev.dlc.target", "cannot name a label"),
         ("Team: Search", 'Team: "a\\nb"', "on one line"),
+        ("images:", "image:", "There are no images"),
         ("images:", "images: []\nrest:", "must be a mapping"),
         ("  Gpu:", "---\n  Gpu:", "A second YAML document"),
         ("arch_type: x86", "loop: &LOOP [*LOOP]", "No anchor &LOOP"),
