@@ -1,0 +1,1 @@
+"""What deployments on ECS and on Kubernetes have in common."""

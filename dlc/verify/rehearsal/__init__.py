@@ -1,0 +1,1 @@
+"""Deployments without an account: moto keeps the state, and the local engine runs the containers."""

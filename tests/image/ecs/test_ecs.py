@@ -1,0 +1,46 @@
+"""An ECS service: in an account, or rehearsed."""
+
+import pytest
+
+from dlc.aws.session import Aws
+from dlc.verify.launcher import label
+from dlc.verify.rehearsal.ecs import Scheduler
+from dlc.verify.rehearsal.replica import fetcher_variables
+from dlc.verify.remote.endpoint import DeploymentTests, Endpoint, small_container, staged
+from dlc.verify.remote.stage import mode, run_dlc
+
+
+@pytest.fixture(scope="module", params=[mode()])
+def stage(request):
+    with staged(request, "ecs") as stage:
+        yield stage
+
+
+@pytest.fixture(scope="module")
+def scheduler(stage):
+    """None in an account."""
+    if not stage.moto_url:
+        return None
+    scheduler = stage.cleanup.enter_context(Scheduler(stage.engine, Aws().client, fetcher_variables(stage.moto_url)))
+    stage.stand_in(["ECS", "CLOUDWATCH_LOGS"], scheduler.operations)
+    return scheduler
+
+
+@pytest.fixture(scope="module")
+def deploy_command(stage, scheduler, models, container_env):
+    options = small_container(stage)
+    if scheduler and label(stage.image, "target") == "cuda":
+        Aws().client("ecs").create_cluster(clusterName=stage.name, capacityProviders=["gpus"])
+        options += [f"--cluster={stage.name}", "--capacity-provider=gpus"]
+    return stage.deploy_command(models.chat, container_env, *options)
+
+
+@pytest.fixture(scope="module")
+def endpoint(stage, scheduler, deploy_command):
+    run_dlc(*deploy_command)
+    # An engine in a VM keeps its containers' own addresses to itself.
+    return Endpoint(stage.name, [f"--url={scheduler.tasks[0].server.url}"] if scheduler else [])
+
+
+class TestEcs(DeploymentTests):
+    pass
