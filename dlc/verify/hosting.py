@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from http import HTTPStatus
+from typing import Any
 
 import requests
 
@@ -47,15 +48,15 @@ def model_error(status: int, original: str) -> ApiError:
 class Host:
     """One instance of an endpoint."""
 
-    def __init__(self, container_url: str, adapters: Collection[str] = ()) -> None:
-        self._url, self._adapters = container_url.rstrip("/"), adapters
+    def __init__(self, container_url: str, adapters: Collection[str], answer_seconds: float) -> None:
+        self._url, self._adapters, self._answer_seconds = container_url.rstrip("/"), adapters, answer_seconds
         self._loading = threading.Lock()
         self._by_last_use: OrderedDict[str, None] = OrderedDict()
 
     def invoke(self, given: Mapping[str, str], body: bytes, *, streaming: bool) -> requests.Response:
         """`given` holds the caller's headers. The answer's body is left unread."""
         headers = self._container_headers(given, streaming)
-        seconds = STREAM_SECONDS if streaming else ANSWER_SECONDS
+        seconds = STREAM_SECONDS if streaming else None
         if target := headers.get(f"{PREFIX}Target-Model"):
             return self._invoke_target(target, headers, body)
         return _succeeded(self._call("POST", "/invocations", seconds, headers=headers, data=body))
@@ -100,14 +101,15 @@ class Host:
             least_used, _ = self._by_last_use.popitem(last=False)
             self._call("DELETE", f"/models/{least_used}").close()
 
-    def _call(self, method: str, path: str, seconds: float = ANSWER_SECONDS, **options: object) -> requests.Response:
+    def _call(self, method: str, path: str, seconds: float | None = None, **options: Any) -> requests.Response:
+        seconds = seconds or self._answer_seconds
         session = requests.Session()
         session.trust_env = False  # no proxy and no .netrc between us and the container
         session.headers.clear()
         try:
-            return session.request(method, self._url + path, timeout=seconds, stream=True, **options)  # type: ignore[arg-type]
+            return session.request(method, self._url + path, timeout=seconds, stream=True, **options)
         except requests.Timeout:
-            raise model_error(0, f"The container did not answer within {seconds} s.") from None
+            raise model_error(0, f"The container did not answer within {seconds:g} s.") from None
         except requests.RequestException:
             raise model_error(0, "The container closed the connection, or is not listening.") from None
 

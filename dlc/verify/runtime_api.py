@@ -19,7 +19,7 @@ from requests.structures import CaseInsensitiveDict
 
 from dlc.errors import Missing
 from dlc.verify import event_stream
-from dlc.verify.hosting import MAX_PAYLOAD_BYTES, PREFIX, ApiError, Host, invalid, model_error
+from dlc.verify.hosting import ANSWER_SECONDS, MAX_PAYLOAD_BYTES, PREFIX, ApiError, Host, invalid, model_error
 
 _PATH = re.compile(r"/endpoints/[^/]+/invocations(?P<streaming>-response-stream)?")
 _PASSED_OUT = ("Content-Type", f"{PREFIX}Custom-Attributes", f"{PREFIX}New-Session-Id", f"{PREFIX}Closed-Session-Id")
@@ -28,14 +28,16 @@ _PIECE_BYTES = 64 * 1024
 
 
 @contextmanager
-def runtime_api(container_url: str, port: int = 0, *, adapters: Collection[str] = ()) -> Iterator[str]:
+def runtime_api(
+    container_url: str, port: int = 0, *, adapters: Collection[str] = (), answer_seconds: float = ANSWER_SECONDS
+) -> Iterator[str]:
     """Yields the `endpoint_url` for a boto3 "sagemaker-runtime" client.
 
     `TargetModel` names a folder under the container's /opt/ml/models. An `InferenceComponentName` that is among
-    `adapters` selects the adapter that was registered under that name.
+    `adapters` selects the adapter that was registered under that name. `answer_seconds` is the platform's deadline.
     """
     try:
-        server = _Server(port, Host(container_url, adapters))
+        server = _Server(port, Host(container_url, adapters, answer_seconds))
     except OSError as error:
         raise Missing(f"The runtime API cannot use port {port}: {error.strerror}.", "Choose another port.") from None
     with server:
