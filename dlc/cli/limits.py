@@ -1,0 +1,45 @@
+"""Options that size a container, and numbers with bounds."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from typing import TypeVar
+
+from dlc.engine.client import Engine
+from dlc.errors import BadInput
+from dlc.verify.limits import MIB, Limits
+
+Number = TypeVar("Number", int, float)
+
+
+def configure(parser: ArgumentParser, cpus: str | None = None, memory: str | None = None) -> None:
+    """`cpus` and `memory` are the defaults."""
+    explanation = f"a CPU limit, such as 2 or 0.5 (default: {cpus or 'none'})"
+    parser.add_argument("--cpus", type=between(0.01, 4096.0), default=cpus, help=explanation)
+    explanation = f"a memory limit, such as 2g; a number alone is MiB (default: {memory or 'none'})"
+    parser.add_argument("--memory", metavar="SIZE", type=_bytes, default=memory, help=explanation)
+
+
+def chosen(args: Namespace, engine: Engine) -> Limits:
+    if args.cpus and args.cpus > engine.info["NCPU"]:
+        raise BadInput(f"--cpus is {args.cpus:g}, and the engine has {engine.info['NCPU']}.", "Ask for fewer.")
+    return Limits(args.cpus, args.memory)
+
+
+def between(least: Number, most: Number) -> Callable[[str], Number]:
+    """An argparse type, for whole numbers if the bounds are."""
+    kind, pattern = ("whole number", r"[0-9]{1,9}") if isinstance(least, int) else ("number", r"[0-9]*\.?[0-9]+")
+
+    def parse(text: str) -> Number:
+        if re.fullmatch(pattern, text.strip()) and least <= (value := type(least)(text)) <= most:
+            return value
+        raise ArgumentTypeError(f"'{text}' is not a {kind} from {least:g} to {most:g}")
+
+    return parse
+
+
+def _bytes(text: str) -> int:
+    size = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *(?:([mg])i?b?)?", text.strip().lower())
+    if not size or (mebibytes := float(size[1]) * (1024 if size[2] == "g" else 1)) < 32:
+        raise ArgumentTypeError(f"'{text}' is not a size of 32 MiB or more, such as 512m or 2g")
+    return round(mebibytes * MIB)

@@ -1,0 +1,1 @@
+"""Measures an image beside its peers."""
