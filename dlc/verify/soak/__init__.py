@@ -1,0 +1,1 @@
+"""Minutes of mixed, partly ill-mannered load on one container, ending in SIGTERM."""
