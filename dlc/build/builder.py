@@ -138,6 +138,7 @@ def build_recipe(
             arguments={"BASE": base_name, "JOBS": str(jobs), **recipe.arguments} if base_name else recipe.arguments,
             labels=recipe.labels,
             builder=options.builder,
+            locked=recipe.base_layers is not None,
         )
         progress.note(f"Log: {request.log}")
         recipe.context.write(folder)

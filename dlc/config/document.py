@@ -14,9 +14,6 @@ from dlc.config.problems import Place, Problem, Problems
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
 
-# Text copied from a web page has no-break spaces, which YAML would take for part of a key.
-_LAYOUT_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.M)
-
 Key = tuple[str | int, ...]
 
 
@@ -37,7 +34,7 @@ class Document:
 def parse(text: str, origin: str) -> Document:
     """Raises Problems for what is not YAML; lesser mistakes go to the document's `problems`."""
     document = Document(None, values={(): Place(origin, 1, 1)})
-    text = _LAYOUT_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
+    text = plain_spaces(text)
     try:
         _refuse_deep_nesting(text, origin)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
@@ -49,6 +46,11 @@ def parse(text: str, origin: str) -> Document:
     if root is not None:
         document.data = _convert(root, (), document, origin)
     return document
+
+
+def plain_spaces(text: str) -> str:
+    """Text copied from a web page is laid out with no-break spaces, which YAML would take for part of a key."""
+    return re.sub(r"(?:^|(?<=[:,-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text, flags=re.M)
 
 
 def _place(mark: Any, origin: str) -> Place:

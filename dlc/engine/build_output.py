@@ -12,7 +12,8 @@ _EXCERPT_LINES = 40
 class BuildOutput:
     """Follows BuildKit's plain progress, in which each line starts with the number of its step."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, locked: bool = False) -> None:
+        self._locked = locked
         self._stages: dict[str, str] = {}
         self._lines: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=2000))
         self._failed_step = ""
@@ -47,4 +48,7 @@ class BuildOutput:
         excerpt = lines[-_EXCERPT_LINES:] if start is None else lines[start : start + _EXCERPT_LINES]
         shown = "\n".join(f"  {line[:400]}" for line in excerpt if not line.startswith("ccache "))
         stage = self._stages.get(self._failed_step)
+        if self._locked and re.search("no installation candidate|unmet dependencies", whole):
+            fix = "Point DLC_DEBIAN_MIRROR at a snapshot from the lock's day, or run `dlc lock` again."
+            see_log = f"The mirror no longer has a version that the lock names. {fix} {see_log}"
         return Failed(f"The build failed{f' in stage {stage}' if stage else ''}:\n{shown}", see_log)

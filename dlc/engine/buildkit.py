@@ -40,6 +40,8 @@ class BuildRequest:
     """Build arguments whose values the client takes from the environment."""
     builder: str | None = None
     """A buildx builder in place of the engine's own."""
+    locked: bool = False
+    """Whether apt is held to a lock, which explains a package that it cannot find."""
 
 
 def find_client(*, needs_buildx: bool = False) -> Client:
@@ -77,7 +79,7 @@ def build(request: BuildRequest, update: Update) -> str:
     client = find_client(needs_buildx=request.builder is not None)
     with files.scratch_folder(request.context.parent) as scratch:
         output = [f"--iidfile={scratch / 'id'}", *(["--load"] if client.has_buildx else [])]
-        _run([*_command(client, request, scratch), *output], request.log, update)
+        _run([*_command(client, request, scratch), *output], request, update)
         return (scratch / "id").read_text().strip()
 
 
@@ -85,9 +87,7 @@ def export(request: BuildRequest, folder: Path, update: Update) -> None:
     """Writes the last stage's files to `folder`, and makes no image."""
     client = find_client(needs_buildx=request.builder is not None)
     with files.scratch_folder(request.context.parent) as scratch:
-        _run(
-            [*_command(client, request, scratch), f"--output={_fields(type='local', dest=folder)}"], request.log, update
-        )
+        _run([*_command(client, request, scratch), f"--output={_fields(type='local', dest=folder)}"], request, update)
 
 
 def _command(client: Client, request: BuildRequest, scratch: Path) -> list[str]:
@@ -111,8 +111,8 @@ def _fields(**fields: object) -> str:
     return ",".join('"' + f"{name}={value}".replace('"', '""') + '"' for name, value in fields.items())
 
 
-def _run(command: list[str], log: Path, update: Update) -> None:
-    output = BuildOutput()
+def _run(command: list[str], request: BuildRequest, update: Update) -> None:
+    output, log = BuildOutput(locked=request.locked), request.log
     log.parent.mkdir(parents=True, exist_ok=True)
     with (
         log.open("w", buffering=1) as log_file,
