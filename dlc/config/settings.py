@@ -17,6 +17,7 @@ MAX_VALUE_BYTES = 1024  # SageMaker's limit
 
 _KEYS = ("version", "flags")
 _FLAG = re.compile(r"(?:--)?([a-z][a-z0-9]*(?:[-_][a-z0-9]+)*)", re.IGNORECASE | re.ASCII)
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _EXAMPLE = f"Write 'version: {FORMAT}', then 'flags:' with indented lines such as 'threads: 2'."
 
 
@@ -85,6 +86,6 @@ def _mistake(written: str, name: str, value: object, seen: set[str]) -> tuple[st
         return f"'{name}' is set twice.", "Keep one."
     if not isinstance(value, str):
         return f"'{name}' needs a single value.", "Give a switch true or false, and put JSON in quotes."
-    if len(value.encode(errors="replace")) > MAX_VALUE_BYTES or not value.strip().isprintable():
+    if _NOT_TEXT.search(value.strip()) or len(value.encode()) > MAX_VALUE_BYTES:
         return f"'{name}' must be one line of at most {MAX_VALUE_BYTES} bytes.", "Put long text in a file."
     return None

@@ -30,6 +30,11 @@ def test_a_file_reads_as_people_save_it(tmp_path, text):
     assert read(tmp_path, text) == CLEAN
 
 
+def test_a_value_arrives_unchanged(tmp_path):
+    value = "a\N{NO-BREAK SPACE}b \N{WOMAN}\N{ZERO WIDTH JOINER}\N{ROCKET} $HOME 1.10"
+    assert read(tmp_path, f"version: 1\nflags:\n  alias: {value}") == {"SM_LLAMACPP_ALIAS": value}
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -58,4 +63,4 @@ def test_any_flags_are_refused_or_make_valid_variables(tmp_path_factory, text):
         environment = read(tmp_path_factory.getbasetemp(), f"version: 1\nflags:\n  {text}")
     except BadInput:
         return
-    assert all(name.isidentifier() and value.isprintable() for name, value in environment.items())
+    assert all(name.isidentifier() and not {"\n", "\0"} & set(value) for name, value in environment.items())
