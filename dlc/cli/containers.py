@@ -3,6 +3,7 @@
 import os
 import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from dlc.cli import options
 from dlc.engine.client import Engine, Image
@@ -29,14 +30,15 @@ def environment(args: Namespace) -> dict[str, str]:
     return variables
 
 
-def chosen_plan(args: Namespace) -> ImagePlan | None:
+def chosen_plans(args: Namespace) -> Sequence[ImagePlan | None]:
+    """A lone None for --image."""
     if args.buildspec is not None:
-        return options.plans(args)[0]
+        return options.plans(args)
     if args.set or args.ref:
         raise BadInput("--set and --ref change a buildspec, and --image has none.", "Use --buildspec, or drop them.")
     if not args.image.strip():
         raise BadInput("--image is empty.", "Name an image, such as dlc/llamacpp:cpu.")
-    return None
+    return [None]
 
 
 def chosen_image(args: Namespace, plan: ImagePlan | None, engine: Engine, progress: Progress) -> tuple[str, Image]:
@@ -44,7 +46,7 @@ def chosen_image(args: Namespace, plan: ImagePlan | None, engine: Engine, progre
         return args.image, engine.image(args.image) or _pull(engine, args.image, progress)
     build = f"`dlc build --buildspec {args.buildspec}`"
     image = engine.require_image(plan.local_tag, f"Build it with {build}.")
-    if changed := [name for name, value in plan.labels.items() if image.labels.get(name) != value]:
+    if changed := [name for name, value in plan.labels.items() if image.labels.get(name, "") != value]:
         progress.warn(f"{plan.local_tag} was built from other settings ({changed[0]} differs). {build} updates it.")
     return plan.local_tag, image
 

@@ -41,7 +41,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     env = (read_settings(args.settings) if args.settings else {}) | containers.environment(args)
-    inner_port, plan = _inner_port(env), containers.chosen_plan(args)
+    inner_port, (plan, *other_plans) = _inner_port(env), containers.chosen_plans(args)
+    if other_plans:
+        raise BadInput(f"{args.buildspec} describes several images.", "Choose one with --set, or name it with --image.")
     _require_free(args.port, "--port")
     _require_free(args.runtime_api, "--runtime-api")
     engine, progress = Engine(), Progress()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,8 @@ class SuiteResult:
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    rehearsal: bool = False
+    """A suite for AWS ran against local stand-ins."""
 
     @property
     def ok(self) -> bool:
@@ -37,12 +40,13 @@ class SuiteResult:
 
     @property
     def summary(self) -> str:
-        verdict = "passed" if self.ok else "FAILED" if self.failed else "NOTHING RAN"
+        success = "passed as a local rehearsal" if self.rehearsal else "passed"
+        verdict = success if self.ok else "FAILED" if self.failed else "NOTHING RAN"
         return f"{self.name}: {verdict} ({self.passed} passed, {self.failed} failed, {self.skipped} skipped)"
 
 
 def available_suites() -> tuple[str, ...]:
-    return tuple(sorted({path.parent.name for path in paths.IMAGE_SUITES.glob("*/test_*.py")}))
+    return tuple(sorted({path.parent.name for path in paths.IMAGE_SUITES.glob("*/*.py")}))
 
 
 def known_suites(names: Iterable[str]) -> tuple[str, ...]:
@@ -100,7 +104,10 @@ def require_passes(results: Sequence[SuiteResult]) -> None:
 def read_results(report: Path, suites: Sequence[str]) -> tuple[SuiteResult, ...]:
     counts = Counter(_outcomes(report))
     return tuple(
-        SuiteResult(name, counts[name, "passed"], counts[name, "failed"], counts[name, "skipped"]) for name in suites
+        SuiteResult(
+            name, counts[name, "passed"], counts[name, "failed"], counts[name, "skipped"], counts[name, "rehearsal"] > 0
+        )
+        for name in suites
     )
 
 
@@ -123,6 +130,8 @@ def _outcomes(report: Path) -> Iterator[tuple[str, str]]:
         suite = (case.get("classname") or case.get("name", "")).partition(".")[0]
         tags = {child.tag for child in case}
         yield suite, "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+        if re.search(r"\[rehearsal[]-]", case.get("name", "")):
+            yield suite, "rehearsal"
 
 
 def _check_writable(path: Path) -> None:

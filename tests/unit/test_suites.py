@@ -78,6 +78,11 @@ def test_the_suites_get_the_image_id_the_variables_and_the_slow_switch(write_sui
     assert run("one", env={"A": "b=c d"}, slow=True) == (SuiteResult("one", passed=1),)
 
 
+def test_a_rehearsal_is_called_one(write_suite):
+    write_suite("ecs", "@pytest.mark.parametrize('where', ['rehearsal'])\ndef test_a(where): pass")
+    assert run("ecs")[0].summary == "ecs: passed as a local rehearsal (1 passed, 0 failed, 0 skipped)"
+
+
 def test_a_run_that_stops_early_records_nothing(write_suite):
     write_suite("one", "def test_a(): pass\ndef test_b(): pytest.exit('gone')")
     with pytest.raises(Failed, match="stopped early"):
