@@ -1,8 +1,23 @@
-#include <cstring>
+#include "http/shutdown.h"
+#include "server.h"
+#include "start/gpu.h"
+#include "start/healthcheck.h"
+#include "start/report.h"
+#include "start/resources.h"
 
-int llama_server(int argc, char ** argv);
+int main(int argc, char ** argv) try {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments == std::vector<std::string>{"healthcheck"}) return dlc::healthcheck();
 
-int main(int argc, char ** argv) {
-    const int skip = argc > 1 && std::strcmp(argv[1], "serve") == 0;
-    return llama_server(argc - skip, argv + skip);
+    dlc::hold_stop_signals();
+    dlc::tune_process();
+    const auto settings = dlc::Settings::read(dlc::process_environment());
+    common_log_set_jsonl(settings.json_logs);
+    dlc::load_compatibility_driver(settings);
+
+    // Never destroyed, since its threads run until the process ends.
+    auto * server = new dlc::Server(dlc::Launch::read(arguments));
+    dlc::exit_now(server->run(argv[0]));
+} catch (const dlc::Refusal & refusal) {
+    dlc::refuse(refusal);
 }

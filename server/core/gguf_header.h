@@ -1,0 +1,37 @@
+// The little of a GGUF that start-up decisions need. Unlike ggml's reader, it neither loads the vocabulary nor aborts.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <istream>
+#include <map>
+#include <string>
+
+namespace dlc {
+
+enum class Task { chat, embedding, rerank };
+
+const char * name_of(Task task);
+
+struct GgufHeader {
+    std::string architecture;
+    std::string type;                        // "model", "adapter", "mmproj", ...
+    std::map<std::string, uint64_t> numbers; // without the architecture's prefix: "context_length"
+    bool has_classifier = false;
+    bool has_decisions = false;
+    uint64_t file_size = 0;
+
+    // Both throw a Refusal that names the file.
+    static GgufHeader read(const std::filesystem::path & file);
+    static GgufHeader read(std::istream & in, uint64_t size, const std::string & name);
+
+    uint64_t number(const std::string & key, uint64_t otherwise = 0) const;
+    bool is_projector() const { return type == "mmproj" || architecture == "clip"; }
+    bool is_encoder() const { return number("attention.causal", 1) == 0; }
+    Task task() const;
+
+    // An upper bound for most models, at 16 bits for each value.
+    uint64_t cache_bytes_per_token() const;
+};
+
+} // namespace dlc

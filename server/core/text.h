@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dlc {
+
+constexpr uint64_t MiB = 1 << 20;
+
+namespace text {
+
+std::string cat(const auto &... parts) {
+    std::ostringstream out;
+    (out << ... << parts);
+    return out.str();
+}
+
+std::string_view trim(std::string_view text);
+std::string_view without_bom(std::string_view text);
+std::string lower(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+std::string join(const std::vector<std::string> & parts, std::string_view separator = ", ");
+std::string mebibytes(uint64_t bytes);
+
+// Each ignores surrounding space, and refuses anything else that trails.
+std::optional<int64_t> to_integer(std::string_view text);
+std::optional<double> to_number(std::string_view text);
+std::optional<bool> to_switch(std::string_view text);
+
+size_t edit_distance(std::string_view a, std::string_view b);
+std::string nearest(std::string_view word, const std::vector<std::string> & candidates);
+
+// Empty if the file cannot be read.
+std::string read_file(const std::string & path);
+
+} // namespace text
+} // namespace dlc

@@ -1,0 +1,142 @@
+#include "adapters.h"
+
+#include "core/discovery.h"
+#include "core/routing.h"
+#include "start/report.h"
+
+#include <utility>
+
+namespace dlc {
+namespace {
+
+constexpr std::chrono::milliseconds pause{20};
+
+std::string description(const std::string & name, const std::string & source) {
+    return text::cat("{\"name\":", json_string(name), ",\"src\":", json_string(source), "}");
+}
+
+} // namespace
+
+void AdapterRegistry::require_enabled() const {
+    if (!settings_.adapters || !waker_)
+        throw HttpError(400, "Adapters are off. Start a server of one model with DLC_ADAPTERS=true.");
+}
+
+std::shared_ptr<AdapterRegistry::Adapter> AdapterRegistry::find(const std::string & name) {
+    require_enabled();
+    const std::lock_guard lock(mutex_);
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end()) throw HttpError(404, "There is no adapter '", name.substr(0, 256), "'.");
+    return found->second;
+}
+
+Response AdapterRegistry::add(const Request & request) {
+    require_enabled();
+    const bool in_query = request.params.contains("name") || text::trim(request.body).empty();
+    Outline fields = in_query ? Outline(request.params.begin(), request.params.end()) : outline_of(request.body);
+    const std::string name = fields["name"], source = fields["src"];
+    check_name("name", name);
+    const auto & root = settings_.adapters_root;
+    const HttpError outside(400, "src must be a path under ", root.string(), " (DLC_ADAPTERS_ROOT).");
+    if (!is_inside(source, root)) throw outside;
+    const auto file = find_adapter(source);
+    if (!is_inside(file, root)) throw outside;
+
+    const std::lock_guard changing(changing_);
+    if (by_name_.contains(name)) throw HttpError(409, "There is already an adapter '", name, "'.");
+    const auto adapter = std::make_shared<Adapter>(next_id_++, source, std::filesystem::file_size(file), nullptr);
+    if (adapter->bytes > budget_)
+        throw HttpError(507, "The adapter needs ", text::mebibytes(adapter->bytes), ", and ", text::mebibytes(budget_),
+                        " are left for adapters. Remove another, or give the container more memory.");
+
+    on_inference_thread([&](const Inference & inference) {
+        auto * model = const_cast<llama_model *>(llama_get_model(inference.context));
+        adapter->weights = llama_adapter_lora_init(model, file.c_str());
+    });
+    if (!adapter->weights) throw HttpError(400, file.string(), " is not an adapter for this model. The log says why.");
+
+    budget_ -= adapter->bytes;
+    const std::lock_guard lock(mutex_);
+    by_name_[name] = adapter;
+    by_id_[adapter->id] = adapter->weights;
+    note("Added the adapter ", name, ".");
+    return json_response(description(name, source));
+}
+
+Response AdapterRegistry::remove(const Request & request) {
+    const std::string name = request.get_param("name");
+    const auto adapter = find(name);
+    {
+        const std::scoped_lock lock(changing_, mutex_);
+        if (!by_name_.erase(name)) throw HttpError(404, "There is no adapter '", name, "'.");
+    }
+    while (adapter.use_count() > 1) std::this_thread::sleep_for(pause); // requests that chose it finish with it
+
+    const std::lock_guard changing(changing_);
+    const auto release = [&](const Inference & inference) {
+        if (!inference.forget(adapter->weights)) return;
+        const std::lock_guard lock(mutex_);
+        by_id_.erase(adapter->id);
+        llama_set_adapters_lora(inference.context, nullptr, 0, nullptr); // each batch sets its own anew
+        llama_adapter_lora_free(std::exchange(adapter->weights, nullptr));
+    };
+    for (on_inference_thread(release); adapter->weights; on_inference_thread(release))
+        std::this_thread::sleep_for(pause);
+    budget_ += adapter->bytes;
+    note("Removed the adapter ", name, ".");
+    return json_response(description(name, adapter->source));
+}
+
+Response AdapterRegistry::describe(const Request & request) {
+    const std::string name = request.get_param("name");
+    return json_response(description(name, find(name)->source));
+}
+
+Response AdapterRegistry::list(const Request & request) {
+    require_enabled();
+    std::map<std::string, std::string> items;
+    const std::lock_guard lock(mutex_);
+    for (const auto & [name, adapter] : by_name_) items[name] = description(name, adapter->source);
+    return page_of("adapters", items, request);
+}
+
+std::shared_ptr<void> AdapterRegistry::select(Request & request) {
+    const std::string name = header(request, "X-Amzn-SageMaker-Adapter-Identifier");
+    if (name.empty()) return nullptr;
+    const auto adapter = find(name);
+    const auto work = work_of(request.path);
+    if (work == Work::tokenizing) return nullptr;
+    // The other routes drop the key, and would silently answer with the base model.
+    if (work != Work::generation || request.path == "/v1/messages")
+        throw HttpError(400, "The route ", request.path, " cannot use an adapter.");
+    if (!outline_of(request.body).empty())
+        add_key(request.body, "lora", text::cat(R"([{"id":)", adapter->id, R"(,"scale":1}])"));
+    return adapter;
+}
+
+void AdapterRegistry::on_inference_thread(Job job) {
+    {
+        const std::lock_guard lock(mutex_);
+        job_ = std::move(job);
+    }
+    const std::function<bool()> never = [] { return false; };
+    waker_(Request{{}, {}, "/lora-adapters", "", "", {}, never});
+}
+
+void AdapterRegistry::run_job(const Inference & inference) {
+    std::unique_lock lock(mutex_);
+    const Job job = std::exchange(job_, nullptr);
+    lock.unlock();
+    if (job) job(inference);
+}
+
+// Appending leaves the list of every other request as it was, so their cached prompts stay valid.
+Adapters AdapterRegistry::add_selected(const std::map<int, float> & requested, Adapters adapters) {
+    const std::lock_guard lock(mutex_);
+    for (const auto & [id, scale] : requested)
+        if (const auto found = by_id_.find(id); found != by_id_.end())
+            adapters.push_back({"", scale, "", "", found->second});
+    return adapters;
+}
+
+} // namespace dlc

@@ -1,0 +1,42 @@
+// SageMaker's one path to all of llama-server's inference routes.
+#pragma once
+
+#include "adapters.h"
+#include "core/routing.h"
+#include "core/sessions.h"
+#include "start/sizing.h"
+
+namespace dlc {
+
+class Invocations {
+public:
+    Invocations(const Settings & settings, AdapterRegistry & adapters)
+        : sessions_enabled_(settings.sessions), sessions_(settings.max_sessions, settings.session_lifetime),
+          adapters_(adapters) {}
+
+    // All of these come before the first request.
+    void add_route(const std::string & path, Handler handler) { routes_[path] = std::move(handler); }
+    void set_model(const Sizing & sizing, uint64_t max_body);
+
+    Response invoke(Request & request);
+    // To the route that the request's path names, with its session and adapter.
+    Response call_route(Request & request);
+    Response execution_parameters() const;
+
+    bool has_sessions() { return sessions_.count(std::chrono::system_clock::now()) > 0; }
+
+private:
+    Response invoke_json(Request & request, std::optional<std::string> route, const Outline & body);
+    std::optional<Response> manage_session(const Request & request, const Outline & body);
+
+    const bool sessions_enabled_;
+    Sessions sessions_;
+    AdapterRegistry & adapters_;
+    std::map<std::string, Handler> routes_;
+    std::optional<Task> task_; // none in a router
+    bool is_encoder_ = false;
+    int slots_ = 1;
+    uint64_t max_body_ = 0;
+};
+
+} // namespace dlc

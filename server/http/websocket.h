@@ -1,0 +1,11 @@
+// Bidirectional streaming: each text frame is one invocation, answered by its events and then by {"done":true}.
+#pragma once
+
+#include "exchange.h"
+
+namespace dlc {
+
+// Returns when the connection closes, which cancels the work.
+void serve_websocket(const Request & upgrade, server_http_context::ws_conn & connection, const Handler & invoke);
+
+} // namespace dlc

@@ -1,0 +1,64 @@
+#include "memory_probe.h"
+
+#include "fit.h"
+#include "log.h"
+#include "speculative.h"
+
+namespace dlc {
+namespace {
+
+void keep_errors(ggml_log_level level, const char * message, void * errors) {
+    if (level == GGML_LOG_LEVEL_ERROR) *static_cast<std::string *>(errors) += message;
+}
+
+} // namespace
+
+MemoryProbe::MemoryProbe(common_params & params) {
+    llama_log_set(keep_errors, &errors_);
+    auto dry = common_model_params_to_llama(params);
+    dry.no_alloc = true;
+    dry.load_mode = LLAMA_LOAD_MODE_NONE;
+    model_.reset(common_model_load(params.model.get_paths(), dry));
+    if (model_) return;
+    llama_log_set(common_log_default_callback, nullptr);
+    throw failure(params);
+}
+
+MemoryProbe::~MemoryProbe() {
+    model_.reset();
+    llama_log_set(common_log_default_callback, nullptr);
+}
+
+MemoryProbe::Need MemoryProbe::measure(const common_params & params) const {
+    auto settings = common_context_params_to_llama(params);
+    if (!params.embedding) { // as llama-server will
+        const int drafted = common_speculative_n_max(&params.speculative);
+        const auto outputs = common_speculative_get_output_limits(params.n_batch, params.n_parallel, drafted);
+        settings.n_outputs_max = std::max(1, outputs.total);
+        settings.n_outputs_max_per_seq = std::max(1, outputs.per_seq);
+    }
+    const llama_context_ptr context(llama_init_from_model(model_.get(), settings));
+    if (!context) throw failure(params);
+
+    Need need;
+    for (const auto & row : common_memory_breakdown_rows(context.get())) {
+        if (row.kind == row.DEVICE) {
+            need.fits_gpus &= row.model + row.context + row.compute + params.fit_params_target[0] <= uint64_t(row.free);
+        } else {
+            need.weights += row.model;
+            need.cache += row.context;
+            need.scratch += row.compute;
+        }
+    }
+    return need;
+}
+
+Refusal MemoryProbe::failure(const common_params & params) const {
+    const auto reason = text::trim(std::string_view(errors_).substr(0, errors_.find('\n')));
+    const bool cut_short = errors_.find("file bounds") != errors_.npos;
+    return bad_input("Cannot load ", params.model.path, ": ", reason, ". ",
+                     cut_short ? "The file is truncated: download or upload it again."
+                               : "Check the file and the flags.");
+}
+
+} // namespace dlc

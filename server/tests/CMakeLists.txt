@@ -1,0 +1,23 @@
+# Builds server/core alone, which needs no llama.cpp: unit tests, and with -DFUZZ=ON a fuzzer.
+cmake_minimum_required(VERSION 3.25)
+project(dlc-server-tests CXX)
+set(CMAKE_CXX_STANDARD 20)
+
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+add_compile_options(${sanitizers} -Wall -Wextra -D_GLIBCXX_ASSERTIONS)
+add_link_options(${sanitizers})
+
+file(GLOB core CONFIGURE_DEPENDS ../core/*.cpp)
+include_directories(..)
+
+if(FUZZ)
+    add_executable(fuzzer fuzzer.cpp ${core})
+    target_compile_options(fuzzer PRIVATE -O1 -g -fsanitize=fuzzer)
+    target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+    file(GLOB tests CONFIGURE_DEPENDS test_*.cpp)
+    add_executable(tests main.cpp ${tests} ${core})
+    # One unit for all the tests, since doctest's header is most of each one's compile time.
+    set_source_files_properties(main.cpp ${core} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    set_target_properties(tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()

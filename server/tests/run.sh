@@ -1,0 +1,9 @@
+#!/bin/bash
+# Builds and runs the unit tests of server/core under ASan and UBSan. Arguments go to doctest.
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+build=$here/../../build/server-tests
+cmake -S "$here" -B "$build" -G Ninja --log-level=WARNING
+cmake --build "$build" --parallel "$(nproc)"
+exec "$build/tests" "$@"
