@@ -41,6 +41,15 @@ def chosen_plans(args: Namespace) -> Sequence[ImagePlan | None]:
     return [None]
 
 
+def chosen_plan(args: Namespace) -> ImagePlan | None:
+    """For a verb that takes one image."""
+    plans = chosen_plans(args)
+    if len(plans) > 1:
+        tags = ", ".join(plan.local_tag for plan in plans if plan)
+        raise BadInput(f"{args.buildspec} has {len(plans)} images.", f"Name one with --image: {tags}.")
+    return plans[0]
+
+
 def chosen_image(args: Namespace, plan: ImagePlan | None, engine: Engine, progress: Progress) -> tuple[str, Image]:
     if plan is None:
         return args.image, engine.image(args.image) or _pull(engine, args.image, progress)
