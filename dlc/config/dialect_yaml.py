@@ -7,11 +7,11 @@ An alias shares its anchor's node, so no file can make the tree loop or multiply
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import yaml
 
-from dlc.config.document import MAX_DEPTH, MAX_VALUES
+from dlc.config.document import MAX_DEPTH, MAX_VALUES, plain_spaces
 from dlc.config.problems import Place, Problem, Problems
 from dlc.errors import suggest
 
@@ -34,7 +34,7 @@ def is_dialect(text: str) -> bool:
     """False for text that is not YAML or nests too deeply, which the loader then explains."""
     depth, items, found = 0, 0, False
     try:
-        for event in yaml.parse(text, Loader=yaml.SafeLoader):
+        for event in yaml.parse(plain_spaces(text), Loader=yaml.SafeLoader):
             if depth == 1 and isinstance(event, yaml.NodeEvent):
                 found |= items % 2 == 0 and getattr(event, "value", "").strip().lower() in _OWN_KEYS
                 items += 1
@@ -57,7 +57,7 @@ class Composer:
         self._events: Iterator[Any] = iter(())
 
     def compose(self, text: str) -> Node:
-        self._events = iter(yaml.parse(text, Loader=yaml.SafeLoader))
+        self._events = iter(yaml.parse(plain_spaces(text), Loader=yaml.SafeLoader))
         root, *others = (self._node(event) for event in self._events if isinstance(event, yaml.NodeEvent))
         for other in others:
             if other.value is not None:
@@ -74,7 +74,7 @@ class Composer:
         place = Place(self.origin, event.start_mark.line + 1, event.start_mark.column + 1)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                hint = suggest(event.anchor, self.anchors) if self.anchors else "Define it before its first use."
+                hint = suggest(str(event.anchor), self.anchors) if self.anchors else "Define it before its first use."
                 raise Problems([Problem(place, f"No anchor &{event.anchor} stands above this alias.", hint)])
             return self.anchors[event.anchor]
         node = Node(self._value(event, place), place)
@@ -89,7 +89,7 @@ class Composer:
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
             raise Problems([Problem(place, f"The tag {event.tag} means nothing here.", "Write !join [a, b].")])
         if isinstance(event, yaml.ScalarEvent):
-            return None if not event.style and event.value in _NULLS else cast(str, event.value)
+            return None if not event.style and event.value in _NULLS else event.value
         return self._children() if is_list else self._mapping(self._children())
 
     def _override(self, event: Any, node: Node) -> Node | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -197,7 +198,7 @@ class _Planner:
         return f"{LOCAL_REPOSITORY}:{name[:128]}"
 
 
-def _is_a(annotation: object, text: str) -> bool:
+def _is_a(annotation: Any, text: str) -> bool:
     try:
         TypeAdapter(annotation).validate_python(text)
     except ValidationError:

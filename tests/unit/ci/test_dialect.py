@@ -69,6 +69,10 @@ def test_tags_follow_the_build_context(plan, given, repository, suffixes):
     assert list(plan(**given)[0].tags[:-1]) == [f"{HOST}/{repository}-llamacpp:2.10-cpu{end}" for end in suffixes]
 
 
+def test_a_no_break_space_from_a_web_page_is_a_space(plan):
+    assert str(plan("arch_type: x86", "arch_type:\xa0x86")[0].platform) == "linux/amd64"
+
+
 def test_a_variable_overrides_its_anchor_and_is_reported(plan):
     cpu, _ = plan(VERSION="3.0")
     assert cpu.tags[0].endswith(":3.0-cpu")
