@@ -82,7 +82,7 @@ needs_python() {
     [[ $(cat "$stamp" 2>/dev/null) == "$wanted" && -x .venv/bin/python ]] && return
     .venv/bin/python -m pip --version &>/dev/null || make_venv
     say "installing the Python packages of requirements.lock into .venv"
-    local pip=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps)
+    local pip=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps)
     "${pip[@]}" --requirement requirements.lock
     "${pip[@]}" --force-reinstall --editable .
     echo "$wanted" >"$stamp"
