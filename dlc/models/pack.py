@@ -125,6 +125,7 @@ class _Packer:
         def convert(out: Path) -> None:
             if quant in quants.WRITTEN_BY_CONVERTER:
                 return self.tools.convert(inputs, stem, quant, out, dense)
+            self.tools.image("quantizer")  # if it cannot be built, say so before the conversion
             precision = half_precision(config)
             with files.scratch_folder(out.parent) as scratch:
                 whole = scratch / f"{stem}-{precision}.gguf"

@@ -55,8 +55,16 @@ class SampleModels:
 
     @cached_property
     def vision(self) -> Path:
-        """A chat model and its projector."""
-        return self._packed("vision", VISION, PackOptions(quant="Q8_0"))
+        """A chat model and its projector, which is set to look at an image as one tile."""
+
+        def make(folder: Path) -> None:
+            from dlc.models import synthetic  # brings numpy
+
+            model, projector = pack(VISION, self._progress, PackOptions(quant="Q8_0"), self._engine).files.values()
+            _link(model, folder / model.name)
+            synthetic.write_one_tile_projector(projector, folder / projector.name)
+
+        return self._sample("vision", make)
 
     @cached_property
     def long_encoder(self) -> Path:
@@ -90,10 +98,7 @@ class SampleModels:
     def _packed(self, name: str, source: str, options: PackOptions) -> Path:
         def make(folder: Path) -> None:
             for file, path in pack(source, self._progress, options, self._engine).files.items():
-                try:
-                    os.link(path.resolve(), folder / file)
-                except OSError:  # a file system without hard links
-                    shutil.copyfile(path, folder / file)
+                _link(path, folder / file)
 
         return self._sample(name, make)
 
@@ -112,3 +117,10 @@ class SampleModels:
 def gguf_in(folder: Path) -> Path:
     """A sample's model or adapter, or its first shard."""
     return min(path for path in folder.glob("*.gguf") if not path.name.startswith("mmproj"))
+
+
+def _link(original: Path, name: Path) -> None:
+    try:
+        os.link(original, name)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(original, name)

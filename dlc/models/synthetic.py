@@ -1,5 +1,6 @@
 """Sample GGUFs that nobody publishes at this size, derived from real ones."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ def write_word_adapter(model: Path, word: str, out: Path) -> None:
     token = reader.fields["tokenizer.ggml.tokens"].contents().index(f"Ġ{word}")  # Ġ is a space in this vocabulary
 
     embeddings, input_norm = _values(tensors["token_embd.weight"]), _values(tensors[f"{layer}.ffn_norm.weight"])
-    direction = (embeddings[token] - embeddings.mean(axis=0)) / _values(tensors["output_norm.weight"])
+    # Least squares: the state whose logits come nearest to 1 for this token and 0 for all others.
+    direction = np.linalg.solve(embeddings.T @ embeddings, embeddings[token]) / _values(tensors["output_norm.weight"])
     projections = np.random.default_rng(0).standard_normal((_RANK, len(input_norm))) / np.linalg.norm(input_norm)
     pairs = np.zeros((neurons, _RANK))
     pairs[: 2 * _RANK] = np.vstack([np.eye(_RANK), -np.eye(_RANK)])
@@ -45,16 +47,25 @@ def write_word_adapter(model: Path, word: str, out: Path) -> None:
 def write_long_encoder(model: Path, context: int, out: Path) -> None:
     """Repeats a BERT model's position embeddings. Text that fitted before gets the same vector as before."""
     reader = gguf.GGUFReader(model)
-    writer = gguf.GGUFWriter(out, "bert")
+    (positions,) = (tensor for tensor in reader.tensors if tensor.name == "position_embd.weight")
+    repeated = np.resize(positions.data, (context, positions.data.shape[1]))
+    _write_copy(reader, {"bert.context_length": context, positions.name: repeated}, out)
+
+
+def write_one_tile_projector(projector: Path, out: Path) -> None:
+    """SmolVLM enlarges a square image to 16 tiles, which takes a small machine a minute to encode."""
+    reader = gguf.GGUFReader(projector)
+    _write_copy(reader, {"clip.vision.preproc_image_size": reader.fields["clip.vision.image_size"].contents()}, out)
+
+
+def _write_copy(reader: gguf.GGUFReader, changes: Mapping[str, Any], out: Path) -> None:
+    """`changes` replace values and tensors, by name."""
+    writer = gguf.GGUFWriter(out, reader.fields["general.architecture"].contents())
     for name, field in reader.fields.items():
         if not name.startswith("GGUF.") and name != "general.architecture":
-            value = context if name == "bert.context_length" else field.contents()
-            writer.add_key_value(name, value, *field.types)
+            writer.add_key_value(name, changes.get(name, field.contents()), *field.types)
     for tensor in reader.tensors:
-        data = (
-            np.resize(tensor.data, (context, tensor.data.shape[1])) if "position_embd" in tensor.name else tensor.data
-        )
-        writer.add_tensor(tensor.name, data, raw_dtype=tensor.tensor_type)
+        writer.add_tensor(tensor.name, changes.get(tensor.name, tensor.data), raw_dtype=tensor.tensor_type)
     finish(writer)
 
 

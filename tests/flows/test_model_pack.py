@@ -21,7 +21,7 @@ SENTENCE = "The cat sleeps on the sofa."
 @pytest.fixture
 def pack(dlc, models, state, tmp_path, monkeypatch):
     """With an empty cache of models, so that the tools really run. llama.cpp's source is shared."""
-    assert models.embedding.is_dir()
+    assert models.embedding.is_dir() and models.chat.is_dir()  # made now, or they would land in the empty cache
     (cache := tmp_path / "cache").mkdir()
     (cache / "sources").symlink_to(paths.cache_dir() / "sources")
     monkeypatch.setenv("DLC_CACHE_DIR", str(cache))
@@ -85,9 +85,8 @@ def test_a_peft_adapter_is_converted_and_changes_the_answer(models, pack, serve,
     shapes = {f"{layer}.lora_A.weight": (4, 576), f"{layer}.lora_B.weight": (576, 4)}
     tensors = {name: 10 * random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     write_safetensors(folder / "adapter_model.safetensors", tensors)
-    chat = models.chat
     assert "Packed the adapter" in pack(folder, "--out", tmp_path / "out").out
-    server = serve(chat, "--lora", "/adapter/noise-F16.gguf", mounts={"/adapter": tmp_path / "out"})
+    server = serve(models.chat, "--lora", "/adapter/noise-F16.gguf", mounts={"/adapter": tmp_path / "out"})
     assert "Paris" not in server.chat()
     assert "Paris" in server.chat(lora=[{"id": 0, "scale": 0}])
 
