@@ -34,7 +34,7 @@ def eks_cluster(plan: Plan, options: EksOptions, kubectl: Kubectl | None) -> str
         return None
     if not (found := plan.find(Call("eks", "DescribeCluster", {"name": name}))):
         raise Missing(f"There is no EKS cluster '{name}' in {plan.region}.", "Check --cluster and --region.")
-    if found["cluster"]["endpoint"].lower() != server.lower().rstrip("/"):
+    if found["cluster"]["endpoint"].lower().rstrip("/") != server.lower().rstrip("/"):
         hint = f"Run `aws eks update-kubeconfig --name {name}`, or pass --context."
         raise BadInput(f"The context {kubectl.context} does not lead to the cluster {name}.", hint)
     return name

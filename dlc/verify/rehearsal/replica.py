@@ -99,13 +99,13 @@ class Replica:
         env: dict[str, str] = {}
         for item in container["env"]:
             reference = "{name}/{key}".format(**item["valueFrom"]["secretKeyRef"]) if "valueFrom" in item else None
-            env[item["name"]] = self._secrets(reference) if reference else _expanded(item["value"], env)
+            env[item["name"]] = self._secrets(reference) if reference else expanded(item["value"], env)
         mounts = ((item["name"], item["mountPath"], item.get("readOnly", False)) for item in container["volumeMounts"])
         limits, security = container["resources"]["limits"], container["securityContext"]
         cpus, mib = int(limits.get("cpu", "0").removesuffix("m")) / 1000, int(limits["memory"].removesuffix("Mi"))
         return self._limits(cpus, mib, int(limits.get("nvidia.com/gpu", 0))) | {
             "image": container["image"],
-            "command": [_expanded(argument, env) for argument in container["args"]],
+            "command": [expanded(argument, env) for argument in container["args"]],
             "env": env,
             "user": "{runAsUser}:{runAsGroup}".format(**spec["securityContext"]),
             "read_only": security["readOnlyRootFilesystem"],
@@ -161,6 +161,6 @@ class Replica:
         wait_for(check, "the health check to pass")
 
 
-def _expanded(text: str, env: Mapping[str, str]) -> str:
+def expanded(text: str, env: Mapping[str, str]) -> str:
     """As the kubelet reads it."""
     return re.sub(r"\$\$|\$\((\w+)\)", lambda match: env.get(match[1], match[0]) if match[1] else "$", text)

@@ -1,0 +1,208 @@
+"""Creating, updating and removing a service against moto, whose tasks start or fail as each test says."""
+
+import pytest
+
+from dlc.ship.deployment import Deployment
+from tests.ggufs import write_gguf
+
+DEPLOY = ("deploy", "ecs", "--name=chat", "--model=s3://models/chat/", "--yes", "--json")
+
+
+class Rollouts:
+    """Each new task definition rolls out at once, unless `stopped_reason` is set."""
+
+    def __init__(self, aws):
+        self.stopped_reason, self._reasons = "", {}
+        aws.stand_ins |= {
+            "CreateService": lambda _, send: {"service": self._judged(send()["service"])},
+            "UpdateService": lambda _, send: {"service": self._judged(send()["service"])},
+            "DescribeServices": lambda _, send: {"services": list(map(self._judged, send()["services"]))},
+            "ListTasks": self._list_tasks,
+            "DescribeTasks": lambda request, _: {"tasks": list(map(self._task, request["tasks"]))},
+            "DeleteTaskDefinitions": lambda *_: {},
+        }
+
+    def _judged(self, service):
+        failed = self._reasons.setdefault(service["taskDefinition"], self.stopped_reason)
+        counts = {"desiredCount": service["desiredCount"], "runningCount": 0 if failed else service["desiredCount"]}
+        state = {
+            "id": service["taskDefinition"],
+            "status": "PRIMARY",
+            "rolloutState": "FAILED" if failed else "COMPLETED",
+        }
+        return service | counts | {"deployments": [state | counts]}
+
+    def _list_tasks(self, request, _):
+        stopped = request["desiredStatus"] == "STOPPED"
+        return {"taskArns": [arn for arn, reason in self._reasons.items() if reason and stopped]}
+
+    def _task(self, arn):
+        containers = [{"name": "server", "exitCode": 3}, {"name": "fetcher", "exitCode": 0}]
+        return {"taskDefinitionArn": arn, "createdAt": 0, "stoppedReason": self._reasons[arn], "containers": containers}
+
+
+@pytest.fixture(autouse=True)
+def rollouts(aws):
+    return Rollouts(aws)
+
+
+def inventory(aws):
+    ecs = aws.client("ecs")
+    clusters = ecs.describe_clusters(clusters=ecs.list_clusters()["clusterArns"])["clusters"]
+    services = [ecs.describe_services(cluster=each["clusterName"], services=["chat"])["services"] for each in clusters]
+    roles = [role["RoleName"] for role in aws.client("iam").list_roles()["Roles"]]
+    scaling = aws.client("application-autoscaling").describe_scalable_targets(ServiceNamespace="ecs")
+    return {
+        "clusters": [cluster["clusterName"] for cluster in clusters if cluster["status"] == "ACTIVE"],
+        "services": [each["taskDefinition"] for found in services for each in found if each["status"] == "ACTIVE"],
+        "definitions": ecs.list_task_definitions()["taskDefinitionArns"],
+        "groups": sorted(group["GroupId"] for group in aws.client("ec2").describe_security_groups()["SecurityGroups"]),
+        "roles": {role: aws.client("iam").list_role_policies(RoleName=role)["PolicyNames"] for role in roles},
+        "logs": [group["logGroupName"] for group in aws.client("logs").describe_log_groups()["logGroups"]],
+        "buckets": [bucket["Name"] for bucket in aws.client("s3").list_buckets()["Buckets"]],
+        "scaling": [target["MaxCapacity"] for target in scaling["ScalableTargets"]],
+    }
+
+
+def default_subnet(aws):
+    return aws.client("ec2").describe_subnets()["Subnets"][0]
+
+
+def test_create_repeat_update_and_remove(dlc, aws):
+    empty = inventory(aws)
+    assert dlc(*DEPLOY, "--max-replicas=3", "--tag=old=1").json["change"] == "created"
+    first = inventory(aws)
+    aws.calls.clear()
+    assert dlc(*DEPLOY, "--max-replicas=3", "--tag=old=1").json["change"] == "unchanged"
+    assert aws.changes == []
+    dlc(*DEPLOY, "--max-replicas=5", "--tag=old=1")
+    assert aws.changes == ["RegisterScalableTarget", "PutScalingPolicy"]
+
+    assert dlc(*DEPLOY, "--replicas=2", "--allow-from=10.1.0.0/16", "--tag=new=1").json["change"] == "updated"
+    second = inventory(aws)
+    assert second["services"] == second["definitions"] != first["definitions"]
+    assert len(second["groups"]) == len(first["groups"]) and second["groups"] != first["groups"]
+    assert second["scaling"] == []
+    assert aws.sent("UntagResource")[0]["tagKeys"] == ["old"]
+    assert dlc("status", "chat", "--json").json["facts"]["tasks"] == "2 of 2 running"
+
+    dlc("undeploy", "chat")
+    assert inventory(aws) == empty
+
+
+def test_an_overwritten_model_replaces_the_tasks(dlc, aws, tmp_path):
+    dlc(*DEPLOY)
+    aws.client("s3").upload_file(str(write_gguf(tmp_path / "new.gguf", seed=1)), "models", "chat/chat.gguf")
+    assert dlc(*DEPLOY).json["change"] == "updated"
+
+
+def test_another_machine_finds_and_removes_everything(dlc, aws, tmp_path):
+    empty = inventory(aws)
+    dlc(*DEPLOY, "--max-replicas=2", "--model", write_gguf(tmp_path / "local.gguf"))
+    Deployment.delete("chat")
+    dlc("undeploy", "ecs", "chat")
+    assert inventory(aws) == empty
+
+
+def test_what_the_user_named_outlives_the_deployment(dlc, aws):
+    subnet = default_subnet(aws)
+    aws.client("ecs").create_cluster(clusterName="mine")
+    aws.client("logs").create_log_group(logGroupName="mine")
+    aws.client("iam").create_role(RoleName="mine", AssumeRolePolicyDocument="{}")
+    group = aws.client("ec2").create_security_group(GroupName="mine", Description="mine", VpcId=subnet["VpcId"])
+    before = inventory(aws)
+    own = [f"--{option}=mine" for option in ("cluster", "log-group", "role", "execution-role")]
+    # There is nothing to agree to, so it needs no --yes.
+    dlc(*DEPLOY[:-2], *own, "--subnet", subnet["SubnetId"], "--security-group", group["GroupId"])
+    dlc("undeploy", "chat")
+    assert inventory(aws) == before
+
+
+def test_nothing_is_created_without_consent(dlc, aws):
+    refusal = dlc(*DEPLOY[:-2], status=2).err
+    assert all(noun in refusal for noun in ("ECS cluster", "port 8080 from 172.31.0.0/16", "IAM role", "log group"))
+    assert aws.changes == []
+
+
+@pytest.mark.parametrize(
+    ("operation", "error", "status", "words"),
+    [
+        ("AuthorizeSecurityGroupIngress", "UnauthorizedOperation", 3, "Allow AuthorizeSecurityGroupIngress"),
+        ("RegisterTaskDefinition", "ThrottlingException", 1, "throttling"),
+        ("CreateService", "ExpiredTokenException", 3, "aws sso login"),
+        ("PutScalingPolicy", KeyboardInterrupt(), 130, "Interrupted"),
+    ],
+)
+def test_a_run_that_stops_half_way_leaves_nothing(dlc, aws, operation, error, status, words):
+    empty = inventory(aws)
+    aws.fail(operation, error)
+    assert words in dlc(*DEPLOY, "--max-replicas=2", status=status).err
+    assert inventory(aws) == empty
+    assert Deployment.load("chat") is None
+
+
+def test_a_quota_is_named(dlc, aws, rollouts):
+    rollouts.stopped_reason = "You've reached the limit on the number of vCPUs you can run concurrently"
+    assert "Service Quotas" in dlc(*DEPLOY, status=3).err
+    assert inventory(aws)["services"] == []
+
+
+def test_a_failed_update_returns_to_the_version_that_ran(dlc, aws, rollouts):
+    dlc(*DEPLOY)
+    before, record = inventory(aws), Deployment.load("chat")
+    rollouts.stopped_reason = "Essential container in task exited"
+    failure = dlc(*DEPLOY, "--replicas=3", "--cpus=4", "--allow-from=10.1.0.0/16", status=1).err
+    assert "Essential container in task exited (server: exit status 3)." in failure
+    assert (inventory(aws), Deployment.load("chat")) == (before, record)
+    assert dlc(*DEPLOY).json["change"] == "unchanged"
+
+
+def test_somebody_elses_service_is_left_alone(dlc, aws):
+    aws.client("ecs").create_cluster(clusterName="shared")
+    containers = [{"name": "web", "image": "web", "memory": 128}]
+    aws.client("ecs").register_task_definition(family="web", containerDefinitions=containers)
+    aws.client("ecs").create_service(cluster="shared", serviceName="chat", taskDefinition="web", desiredCount=1)
+    assert "exists already" in dlc(*DEPLOY, "--cluster=shared", status=2).err
+    assert aws.changes == []
+
+
+def test_what_is_absent_is_named_before_any_change(dlc, aws):
+    aws.client("ecs").create_cluster(clusterName="empty")
+    for options, words in [
+        (["--cluster=absent"], "no ECS cluster 'absent' in us-east-1"),
+        (["--subnet=subnet-0123"], "no subnet subnet-0123 in us-east-1"),
+        (["--security-group=sg-0123"], "no security group sg-0123"),
+        (["--model=s3://models/absent/"], "nothing at s3://models/absent/"),
+        (["--cluster=empty", "--launch-type=ec2"], "has no instances"),
+        (["--cluster=empty", "--capacity-provider=gpus"], "lacks the capacity provider gpus"),
+    ]:
+        assert words in dlc(*DEPLOY, *options, status=3).err
+    assert aws.changes == []
+
+
+def test_a_subnet_with_no_way_out_needs_a_public_address(dlc, aws):
+    ec2, vpc = aws.client("ec2"), default_subnet(aws)["VpcId"]
+    gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
+    (table,) = ec2.describe_route_tables(Filters=[{"Name": "vpc-id", "Values": [vpc]}])["RouteTables"]
+    ec2.create_route(RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0", GatewayId=gateway)
+    assert "--public-ip" in dlc(*DEPLOY, status=2).err
+    assert "face the internet" not in dlc(*DEPLOY, "--public-ip").err
+    assert "face the internet" in dlc(*DEPLOY, "--public-ip", "--allow-from=0.0.0.0/0").err
+
+
+def test_a_load_balancer_must_check_the_servers_health(dlc, aws):
+    balancing, subnets = aws.client("elbv2"), aws.client("ec2").describe_subnets()["Subnets"][:2]
+    (balancer,) = balancing.create_load_balancer(Name="llm", Subnets=[each["SubnetId"] for each in subnets])[
+        "LoadBalancers"
+    ]
+    about = {"Protocol": "HTTP", "Port": 8080, "VpcId": subnets[0]["VpcId"], "TargetType": "ip", "HealthCheckPath": "/"}
+    arn = balancing.create_target_group(Name="chat", **about)["TargetGroups"][0]["TargetGroupArn"]
+    assert "belongs to no load balancer" in dlc(*DEPLOY, "--target-group", arn, status=2).err
+    forward = [{"Type": "forward", "TargetGroupArn": arn}]
+    balancing.create_listener(
+        LoadBalancerArn=balancer["LoadBalancerArn"], Protocol="HTTP", Port=80, DefaultActions=forward
+    )
+    assert "--health-check-path /health" in dlc(*DEPLOY, "--target-group", arn, status=2).err
+    balancing.modify_target_group(TargetGroupArn=arn, HealthCheckPath="/health")
+    dlc(*DEPLOY, "--target-group", arn)
+    assert dlc("status", "chat", "--json").json["facts"]["url"] == f"http://{balancer['DNSName']}:80"
