@@ -29,7 +29,7 @@ RUN --mount=type=secret,id=ca.crt,mode=0444 --mount=type=secret,id=apt.conf,mode
     && mkdir /usr/local/cuda/licenses \
     && cp "$(find /tmp/cache -path '*/libcublas-[0-9]*/info/licenses/*' -type f -print -quit)" /usr/local/cuda/licenses/nvidia-cuda \
     && rm -rf /tmp/installer /tmp/cache
-ENV PATH=/usr/local/cuda/bin:$PATH
+ENV PATH=/usr/local/cuda/bin:$PATH CUDAHOSTCXX=$MACHINE-linux-gnu-g++
 
 # ggml, and one loadable module for each CPU variant.
 FROM toolchain AS ggml
