@@ -58,6 +58,32 @@ class Account:
     def sent(self, operation):
         return [call.parameters for call in self.calls if call.operation == operation]
 
+    def inventory(self):
+        """All that a SageMaker deployment can leave behind, by name."""
+        s3, sagemaker = self.client("s3"), self.client("sagemaker")
+        buckets = [bucket["Name"] for bucket in s3.list_buckets()["Buckets"]]
+        roles = [role["RoleName"] for role in self.client("iam").list_roles()["Roles"]]
+        scaling = self.client("application-autoscaling").describe_scalable_targets(ServiceNamespace="sagemaker")
+        found = {
+            "buckets": buckets,
+            "objects": [
+                item["Key"] for name in buckets for item in s3.list_objects_v2(Bucket=name).get("Contents", ())
+            ],
+            "parts": [
+                item["Key"] for name in buckets for item in s3.list_multipart_uploads(Bucket=name).get("Uploads", ())
+            ],
+            "roles": roles,
+            "policies": [
+                name for role in roles for name in self.client("iam").list_role_policies(RoleName=role)["PolicyNames"]
+            ],
+            "log groups": [group["logGroupName"] for group in self.client("logs").describe_log_groups()["logGroups"]],
+            "models": [model["ModelName"] for model in sagemaker.list_models()["Models"]],
+            "configs": [each["EndpointConfigName"] for each in sagemaker.list_endpoint_configs()["EndpointConfigs"]],
+            "endpoints": [endpoint["EndpointName"] for endpoint in sagemaker.list_endpoints()["Endpoints"]],
+            "scaling": [(each["MinCapacity"], each["MaxCapacity"]) for each in scaling["ScalableTargets"]],
+        }
+        return {kind: sorted(names) for kind, names in found.items() if names}
+
     @property
     def changes(self):
         return [call.operation for call in self.calls if not call.operation.startswith(_READING)]
@@ -97,6 +123,6 @@ def _check_value(shape, value, place):
             _check_value(shape.value, item, f"{place}[{name}]")
     elif shape.type_name == "string" and isinstance(value, str):
         assert not shape.enum or value in shape.enum, f"{place} cannot be {value!r}"
-        # Python cannot read Java's Unicode classes.
-        if (pattern := shape.metadata.get("pattern")) and "\\p{" not in pattern:
+        # Python cannot read Java's Unicode classes and surrogate pairs.
+        if (pattern := shape.metadata.get("pattern")) and not re.search(r"\\p\{|\\uD800", pattern):
             assert re.fullmatch(pattern, value), f"{place} is {value!r}, which does not match {pattern}"

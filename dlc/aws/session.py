@@ -1,6 +1,8 @@
 """AWS clients, and AWS's failures in our words."""
 
+import difflib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +25,7 @@ class Aws:
         region = region or os.environ.get("AWS_REGION") or None
         with aws_errors("read the AWS settings"):
             self._session = boto3.Session(region_name=region, profile_name=profile)
+        self._check_spelling()
         self.profile = profile
         self.known_account: str | None = None
         self._clients: dict[str, Any] = {}
@@ -54,6 +57,18 @@ class Aws:
 
     def in_region(self, region: str) -> "Aws":
         return self if region == self.configured_region else Aws(region, self.profile)
+
+    def _check_spelling(self) -> None:
+        """Otherwise it takes a minute of retries to learn that the host does not exist. A new number may be real."""
+        if not (region := self._session.region_name):
+            return
+        partitions = self._session.get_available_partitions()
+        known = [name for partition in partitions for name in self._session.get_available_regions("sts", partition)]
+        areas = {name.rpartition("-")[0] for name in known}
+        if re.sub(r"-\d+$", "", region) not in areas and difflib.get_close_matches(region.lower(), known, cutoff=0.85):
+            raise BadInput(
+                f"There is no AWS region '{region}'.", f"{suggest(region, known)} A new one needs a new botocore."
+            )
 
     def client(self, service: str) -> Any:
         if service not in self._clients:

@@ -68,5 +68,5 @@ def _restore_tag(engine: Engine, image_id: str, reference: str, earlier_id: str 
         return
     with contextlib.suppress(docker.errors.DockerException, OSError):
         # Removing an image's only tag would remove the image.
-        if len(engine.sdk.api.inspect_image(image_id).get("RepoTags") or ()) > 1:
+        if len(engine.sdk.images.get(image_id).tags) > 1:
             engine.sdk.api.remove_image(reference, noprune=True)

@@ -50,7 +50,8 @@ def resolve(plan: Plan, wanted: str | None = None, *, only: str | None = None) -
     """Pins `wanted`, by default the request's image. With `only`, an index gives way to that architecture's image."""
     text = (wanted or plan.request.image).strip()
     if text.partition(":")[0] == LATEST:
-        return _from_release(plan, _latest(plan, text.partition(":")[2] or "cpu"), text.partition(":")[2] or "cpu")
+        name = text.partition(":")[2] or "cpu"
+        return _from_release(plan, _latest(plan, name), name)
     reference = Reference.parse(text)
     names_registry = "/" in text and is_host(text.partition("/")[0])
     if not names_registry and (local := _local(text)):
@@ -76,6 +77,8 @@ def _nearest(plan: Plan, releases: list[Release]) -> Release | None:
 
 def _from_release(plan: Plan, release: Release | None, name: str) -> PinnedImage:
     if release:
+        if not release.verified:
+            plan.progress.warn(f"{release.tags[0]} was published with --skip-tests.")
         reference = Reference.parse(release.reference)
         return _pinned(release) if plan.dry_run else _look_up(plan, reference, release.ecr_repository, None)
     if plan.dry_run:

@@ -124,7 +124,7 @@ def _log_tail(platform: Platform[Any], deployment: Deployment, since: float) -> 
 def _roll_back(platform: Platform[Any], previous: Deployment | None, ledger: Ledger) -> None:
     name, progress = ledger.deployment.name, platform.progress
     if ledger.made or ledger.undoings:
-        progress.note("Undoing what this run did.")
+        progress.note(f"Undoing what this run did. Ctrl-C leaves the rest to `dlc undeploy {name}`.")
     try:
         for undo in reversed(ledger.undoings):
             undo()
@@ -150,14 +150,15 @@ def _retire(platform: Platform[Any], plan: Plan, ledger: Ledger) -> bool:
 
 
 def _remove(platform: Platform[Any], ledger: Ledger, doomed: Sequence[Resource]) -> list[DlcError]:
-    """Goes on after a failure: one stubborn resource is no reason to keep paying for the rest."""
-    removers = {**platform.removers(), **resources.removers(platform.aws)}
+    """After a failure it goes on with what costs money, and spares what the survivor may be running on."""
+    shared = resources.removers(platform.aws)
+    removers = {**platform.removers(), **shared}
     order, failures = list(removers), list[DlcError]()
     if unknown := [resource for resource in doomed if resource.kind not in removers]:
         raise BadInput(f"This dlc cannot remove the {unknown[0]}.", "Upgrade dlc.")
     for resource in sorted(doomed, key=lambda resource: order.index(resource.kind)):
-        if failures and resource.kind in (resources.ROLE, resources.POLICY):
-            continue  # the platform needs them to finish its own clean-up, and they cost nothing
+        if failures and (resource.versioned or resource.kind in shared):
+            continue
         try:
             with platform.progress.step(f"Remove {resource}"):
                 removers[resource.kind](ledger.deployment, resource)

@@ -21,6 +21,8 @@ PLATFORMS = {
     "eks": "a Deployment on EKS or any other Kubernetes",
 }
 
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 10
+
 Options = TypeVar("Options")
 Result = TypeVar("Result")
 Remover = Callable[[Deployment, Resource], object]
@@ -101,10 +103,10 @@ def wait_for(
     what: str, check: Callable[[], Result | None], timeout: float, hint: str = "Raise --timeout to wait longer."
 ) -> Result:
     """Asks, ever less often, until `check` gives something true. `what` completes "Gave up waiting for ..."."""
-    deadline, pause = time.monotonic() + timeout, 0.25
+    deadline, pause = time.monotonic() + timeout, FIRST_PAUSE_SECONDS
     while not (result := check()):
         if time.monotonic() >= deadline:
             raise Failed(f"Gave up waiting for {what} after {duration(timeout)}.", hint)
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
-        pause = min(pause * 2, 10)
+        pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
     return result

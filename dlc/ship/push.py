@@ -1,6 +1,5 @@
 """Putting one image under one tag, and checking what arrived."""
 
-import json
 import re
 import time
 from collections.abc import Mapping
@@ -55,7 +54,7 @@ class Destination:
     def push(self, image_id: str, tag: str, progress: Progress) -> Manifest:
         """Does nothing if the tag holds this image already, which is all that an immutable tag allows."""
         reference = f"{self.name}:{tag}"
-        manifest = self.remote.manifest(tag)
+        manifest = self._present(tag)
         if manifest and image_id in (manifest.config_digest, manifest.digest):
             progress.note(f"{reference} is this image already.")
         else:
@@ -74,7 +73,7 @@ class Destination:
         """Puts a further tag on a manifest."""
         if self.remote.manifest(tag) != manifest:
             try:
-                self.remote.put_manifest(tag, manifest.content, manifest.media_type)
+                self.remote.put_manifest(tag, manifest)
             except Failed as error:
                 raise self._lasting(error, f"{self.name}:{tag}") or error from None
 
@@ -89,8 +88,8 @@ class Destination:
             }
             for architecture, manifest in sorted(by_architecture.items())
         ]
-        content = json.dumps({"schemaVersion": 2, "mediaType": registry.MANIFEST_LIST, "manifests": entries}).encode()
-        self.alias(tag, index := Manifest(registry.digest_of(content), content))
+        index = Manifest.of({"schemaVersion": 2, "mediaType": registry.MANIFEST_LIST, "manifests": entries})
+        self.alias(tag, index)
         return index.digest
 
     def _push_with_retries(self, image_id: str, reference: str, progress: Progress) -> str:
@@ -109,11 +108,25 @@ class Destination:
                     progress.warn(f"{error.message} Trying again in {pause} s.")
                     time.sleep(pause)
 
+    def _present(self, tag: str) -> Manifest | None:
+        try:
+            return self.remote.manifest(tag)
+        except registry.Denied:
+            if self.remote.credentials:
+                return None  # some registries answer so for a repository that the first push will create
+            raise
+
     def _as_schema_2(self, manifest: Manifest, tag: str) -> Manifest:
-        if manifest.media_type != registry.SCHEMA_2:
+        """An engine with the containerd image store pushes OCI types, which SageMaker rejects."""
+        if manifest.media_type == registry.SCHEMA_2:
+            return manifest
+        children = list(manifest.children.values())
+        image = self.remote.manifest(children[0]) if len(children) == 1 else manifest
+        if not (image and (converted := image.as_schema_2())):
             message = f"{self.name}:{tag} arrived as {manifest.media_type}, and SageMaker takes only Docker schema 2."
-            raise Failed(message, "Build the image with `dlc build`, which leaves out OCI types and attestations.")
-        return manifest
+            raise Failed(message, "Build it for one platform, with gzip layers, as `dlc build` does.")
+        self.alias(tag, converted)
+        return converted
 
     def _lasting(self, error: Failed, reference: str) -> DlcError | None:
         """What to say, if another try would end the same way."""

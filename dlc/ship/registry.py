@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,16 +23,26 @@ OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 MEDIA_TYPES = (SCHEMA_2, MANIFEST_LIST, OCI_MANIFEST, OCI_INDEX)
 
+DOCKER_CERTIFICATES = Path("/etc/docker/certs.d")
 TIMEOUT_SECONDS = (10, 60)
 _RETRY = Retry(
     4, connect=1, other=0, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False
 )
 
 
+class Denied(Missing):
+    """The registry wants a login, or a better one."""
+
+
 @dataclass(frozen=True)
 class Manifest:
     digest: str
     content: bytes
+
+    @classmethod
+    def of(cls, document: dict[str, Any]) -> "Manifest":
+        content = json.dumps(document).encode()
+        return cls(digest_of(content), content)
 
     @cached_property
     def document(self) -> dict[str, Any]:
@@ -57,6 +68,23 @@ class Manifest:
         ]
         return {entry["platform"]["architecture"]: entry["digest"] for entry in entries}
 
+    def as_schema_2(self) -> "Manifest | None":
+        """The same config and layers under Docker's names. None if a layer has no such name, as zstd has not."""
+        layers = self.document.get("layers", ())
+        if not self.config_digest or any(not layer["mediaType"].endswith(("tar+gzip", "tar.gzip")) for layer in layers):
+            return None
+
+        def renamed(blob: dict[str, Any], media_type: str) -> dict[str, Any]:
+            return {"mediaType": f"application/vnd.docker.{media_type}", "size": blob["size"], "digest": blob["digest"]}
+
+        document = {
+            "schemaVersion": 2,
+            "mediaType": SCHEMA_2,
+            "config": renamed(self.document["config"], "container.image.v1+json"),
+            "layers": [renamed(layer, "image.rootfs.diff.tar.gzip") for layer in layers],
+        }
+        return Manifest.of(document)
+
 
 class Repository:
     """`insecure` allows plain HTTP and unverified TLS, as Docker does for loopback and its insecure-registries."""
@@ -66,6 +94,8 @@ class Repository:
         self._insecure = insecure or is_loopback(host)
         self._session = requests.Session()
         self._session.trust_env = not is_loopback(host)  # a proxy cannot reach our loopback
+        if authority := next((DOCKER_CERTIFICATES / host).glob("*.crt"), None):
+            self._session.verify = str(authority)
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
 
@@ -76,10 +106,10 @@ class Repository:
         self._check(answer, f"read {self.name}:{version}")
         return Manifest(digest_of(answer.content), answer.content)
 
-    def put_manifest(self, tag: str, content: bytes, media_type: str) -> str:
-        answer = self._request("PUT", f"manifests/{tag}", data=content, headers={"Content-Type": media_type})
+    def put_manifest(self, tag: str, manifest: Manifest) -> None:
+        headers = {"Content-Type": manifest.media_type}
+        answer = self._request("PUT", f"manifests/{tag}", data=manifest.content, headers=headers)
         self._check(answer, f"write {self.name}:{tag}")
-        return digest_of(content)
 
     def blob(self, digest: str) -> bytes:
         answer = self._request("GET", f"blobs/{digest}")
@@ -103,9 +133,11 @@ class Repository:
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         try:
             url = f"{self._origin}/v2/{self.name}/{path}"
-            answer = self._session.request(method, url, timeout=TIMEOUT_SECONDS, **options)
+            # Said each time, or REQUESTS_CA_BUNDLE would override the session's choice.
+            options |= {"timeout": TIMEOUT_SECONDS, "verify": self._session.verify}
+            answer = self._session.request(method, url, **options)
             if answer.status_code == 401 and self._answer_challenge(answer.headers.get("WWW-Authenticate", "")):
-                answer = self._session.request(method, url, timeout=TIMEOUT_SECONDS, **options)
+                answer = self._session.request(method, url, **options)
         except requests.exceptions.SSLError:
             hint = "Point REQUESTS_CA_BUNDLE at its CA, or list it in Docker's insecure-registries."
             raise Missing(f"The registry {self.host} has no certificate that this machine trusts.", hint) from None
@@ -135,7 +167,7 @@ class Repository:
     def _check(self, answer: requests.Response, action: str) -> None:
         if answer.status_code in (401, 403):
             problem = "refuses your login" if self.credentials else "needs a login"
-            raise Missing(f"The registry {self.host} {problem} to {action}.", f"Run `docker login {self.host}`.")
+            raise Denied(f"The registry {self.host} {problem} to {action}.", f"Run `docker login {self.host}`.")
         if not answer.ok:
             reason = " ".join(answer.text.split())[:300]
             raise Failed(f"The registry {self.host} would not {action}: HTTP {answer.status_code} {reason}")

@@ -10,6 +10,7 @@ MAX_NAME_LENGTH = 40
 MAX_TAGS = 40
 TIMEOUT_SECONDS = 3600
 OWNER_TAG = "dlc:deployment"
+IN_THE_IMAGE = "image"
 
 _SECRET_NAME = re.compile(r"(^|_)(API_KEY|TOKEN|SECRET|PASSWORD|ACCESS_KEY)$", re.IGNORECASE)
 
@@ -20,7 +21,7 @@ class Request:
     image: str
     """A reference, or `latest:<buildspec name>` for the newest release."""
     model: str
-    """A hub id, a local file or folder, or an S3 address. Empty for an image that holds its model."""
+    """A hub id, a local file or folder, an S3 address, or IN_THE_IMAGE."""
     quant: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +40,7 @@ class Request:
                 hint = "Use letters, digits and '_', and no digit first."
                 raise BadInput(f"--env: {name[:80]!r} is not a variable's name.", hint)
         self._check_tags()
+        _ = self.context, self.slots  # each refuses what is not a number
         for option, prefix, ids in (
             ("--subnet", "subnet", self.subnets),
             ("--security-group", "sg", self.security_groups),
@@ -49,8 +51,8 @@ class Request:
             raise BadInput(
                 f"--bucket: {self.bucket[:80]!r} is not a bucket's name.", "Give the name alone, with no path."
             )
-        if not self.image:
-            raise BadInput("--image is empty.", "Is a shell variable unset?")
+        if not self.model or not self.image:
+            raise BadInput(f"{'--image' if self.model else '--model'} is empty.", "Is a shell variable unset?")
 
     @property
     def context(self) -> int | None:

@@ -19,6 +19,7 @@ from dlc.ship.deployment import Resource
 from dlc.ship.images import PinnedImage
 from dlc.ship.ledger import Ledger
 from dlc.ship.plan import Plan, Step, fingerprint, placeholder
+from dlc.ship.request import IN_THE_IMAGE
 
 ARCHIVE_ENDINGS = (".tar.gz", ".tgz")
 # A dry run cannot ask S3 whether an address names an object.
@@ -47,16 +48,16 @@ class StagedModel:
 
 def is_baked(plan: Plan, image: PinnedImage) -> bool:
     """Whether the image holds the model, so that there is nothing to stage."""
-    baked = image.labels.get(f"{LABEL_PREFIX}model")
-    if baked and plan.request.model:
-        raise BadInput(f"The image holds the model {baked}, and would ignore another.", "Leave out --model.")
-    return bool(baked)
+    baked, asked = image.labels.get(f"{LABEL_PREFIX}model"), plan.request.model == IN_THE_IMAGE
+    if baked and not asked:
+        raise BadInput(f"The image holds {baked}, and would serve that.", "Pass --model image, or another --image.")
+    if asked:
+        plan.model, plan.details["task"] = IN_THE_IMAGE, None
+    return asked
 
 
 def stage(plan: Plan, *, archive: bool = False) -> StagedModel:
     """Packs the request's model if need be, and adds the steps that upload it, as it is or as one archive."""
-    if not plan.request.model:
-        raise BadInput("No model is named, and the image holds none.", "Pass --model with a hub id, a GGUF or s3://...")
     staged = stage_one(plan, plan.request.model, plan.request.quant, archive=archive)
     plan.model, plan.details["task"] = staged.uri, staged.facts.task if staged.facts else None
     return staged

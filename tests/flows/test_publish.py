@@ -1,6 +1,7 @@
 """`dlc publish` against a real engine and a real registry."""
 
 import json
+import shutil
 import threading
 import uuid
 from contextlib import contextmanager
@@ -13,9 +14,11 @@ from dlc.aws.session import Aws
 from dlc.plan.planner import plan_buildspec
 from dlc.progress import Progress
 from dlc.records import Verification
-from dlc.ship import publish, push
-from dlc.ship.registry import MANIFEST_LIST, OCI_MANIFEST, SCHEMA_2
+from dlc.ship import images, publish, push
+from dlc.ship.plan import Plan
+from dlc.ship.registry import MANIFEST_LIST, OCI_MANIFEST, SCHEMA_2, Manifest
 from dlc.ship.releases import Release
+from dlc.ship.request import Request
 
 IMMUTABLE = "The image tag 'one' already exists in the repository and cannot be overwritten because it is immutable."
 
@@ -156,11 +159,11 @@ def test_a_multi_architecture_tag_joins_the_platforms(dlc, registry, built, repo
     (x86, x86_image), (arm, _) = built(tags=["v1-cpu"]), built("arm64", tags=["v1-cpu-arm64"])
 
     command = ("publish", "--buildspec", x86, "--buildspec", arm, "--registry", registry.host, "--json")
-    images = dlc(*command, "--multi-arch").json["images"]
+    shown = dlc(*command, "--multi-arch").json["images"]
 
     index = registry.repository(repository).manifest("v1-cpu-multiarch")
     assert index.media_type == MANIFEST_LIST
-    assert index.children == {"amd64": images[0]["digest"], "arm64": images[1]["digest"]}
+    assert index.children == {"amd64": shown[0]["digest"], "arm64": shown[1]["digest"]}
     pulled = engine.sdk.images.pull(
         f"{registry.host}/{repository}", "v1-cpu-multiarch", platform="linux/amd64", auth_config=registry.auth_config
     )
@@ -180,7 +183,7 @@ def test_ecr_s_repository_is_created_once_and_a_second_run_pushes_nothing(dlc, a
     assert publish.pull(engine, plan_buildspec(buildspec, (), "x86_64")[0], Aws(), Progress()).id == image.id
 
 
-@pytest.mark.parametrize(("login", "words"), [(None, "needs a login"), ("QVdTOndyb25n", "refuses your login")])
+@pytest.mark.parametrize(("login", "words"), [(None, "needs a login"), ("QVdTOndyb25n", "unauthorized")])
 def test_a_missing_or_wrong_login_says_how_to_log_in(dlc, registry, built, tmp_path, login, words):
     buildspec, _ = built()
     config = tmp_path / "docker" / "config.json"
@@ -220,6 +223,38 @@ def test_an_immutable_tag_takes_the_same_image_again_and_refuses_another(dlc, re
         refusal = dlc("publish", "--buildspec", buildspec, "--registry", host, status=2)
     assert "tags are immutable" in refusal.err and "Trying again" not in refusal.err
     assert len(Release.load_all()) == 1
+
+
+def test_an_oci_manifest_is_rewritten_as_schema_2(registry, built, repository, engine):
+    _, image = built()
+    destination, remote = (
+        push.Destination.in_registry(engine, registry.host, repository),
+        registry.repository(repository),
+    )
+    pushed = destination.push(image.id, "one", Progress()).document
+    config = pushed["config"] | {"mediaType": "application/vnd.oci.image.config.v1+json"}
+    layers = [layer | {"mediaType": "application/vnd.oci.image.layer.v1.tar+gzip"} for layer in pushed["layers"]]
+    remote.put_manifest("one", Manifest.of(pushed | {"mediaType": OCI_MANIFEST, "config": config, "layers": layers}))
+
+    digest = destination.push(image.id, "one", Progress()).digest
+
+    assert (remote.manifest("one").digest, remote.manifest("one").document) == (digest, pushed)
+
+
+def test_deploy_pins_what_the_registry_holds_without_a_record_of_it(dlc, aws, registry, built, repository, state):
+    (x86, _), (arm, _) = built(tags=["a"]), built("arm64", tags=["b"])
+    command = ("publish", "--buildspec", x86, "--buildspec", arm, "--registry", registry.host, "--multi-arch", "both")
+    first, second = dlc(*command, "--json").json["images"]
+    shutil.rmtree(state)
+
+    def resolve(tag, **options):
+        request = Request("demo", f"{registry.host}/{repository}:{tag}", "image")
+        return images.resolve(Plan(request, Aws(), Progress(), dry_run=False), **options)
+
+    assert (resolve("b").reference, resolve("b").architectures) == (second["reference"], ("arm64",))
+    assert resolve("a").labels["dev.dlc.target"] == "cpu"
+    assert (resolve("both").media_type, resolve("both").architectures) == (MANIFEST_LIST, ("amd64", "arm64"))
+    assert resolve("both", only="amd64").reference == first["reference"]
 
 
 def test_a_manifest_that_sagemaker_would_reject_fails_the_publish(dlc, registry, built):

@@ -39,6 +39,8 @@ def plan_endpoint(plan: Plan, options: Options, hosting: Hosting) -> None:
     if found and not broken:
         common.claim(plan, resource, found["EndpointArn"])
     if found and not broken and found["EndpointConfigName"] == config and found["EndpointStatus"] == "InService":
+        if options.mode != Mode.COMPONENT and not options.max_instances and scaling.plan_pause(plan):
+            _plan_resize(plan, options.count, config, timeout)
         return
     # A component's scaling is not tied to the endpoint's instances.
     was_scaling = options.mode != Mode.COMPONENT and scaling.plan_pause(plan)
@@ -52,6 +54,20 @@ def plan_endpoint(plan: Plan, options: Options, hosting: Hosting) -> None:
         )
         plan.create(resource, creation)
     plan.steps.append(Step(f"Wait for {resource}", lambda ledger: _await(ledger, config, timeout)))
+
+
+def _plan_resize(plan: Plan, count: int, config: str, timeout: float) -> None:
+    """A fleet stays as large as autoscaling last made it."""
+    sizes = [{"VariantName": VARIANT, "DesiredInstanceCount": count}]
+    resize = call(
+        "UpdateEndpointWeightsAndCapacities", EndpointName=plan.request.name, DesiredWeightsAndCapacities=sizes
+    )
+
+    def run(ledger: Ledger) -> None:
+        resize.send(plan.aws)
+        _await(ledger, config, timeout)
+
+    plan.steps.append(Step(f"Resize endpoint {plan.request.name} to {count}", run, [resize]))
 
 
 def _plan_update(plan: Plan, old: str, new: str, timeout: float, keep_count: bool) -> None:

@@ -98,7 +98,7 @@ def _image(plan: Plan, options: Options) -> PinnedImage:
 
 def _stage(plan: Plan, options: Options) -> StagedModel:
     request = plan.request
-    if options.mode != Mode.MULTI_MODEL or not request.model:
+    if options.mode != Mode.MULTI_MODEL:
         # These two cannot take uncompressed files.
         return staging.stage(plan, archive=options.mode in (Mode.SERVERLESS, Mode.BATCH))
     if DEFAULT_TARGET in options.add_model:
@@ -168,7 +168,7 @@ def _exchange(plan: Plan, options: Options) -> tuple[Location | None, str | None
     if output:
         checks.check_region(plan, StagedModel(str(output), region=resources.check_bucket(plan, output.bucket)))
     if options.mode != Mode.ASYNC:
-        return None, output and str(output)
+        return None, str(output) if output else None
     exchange = Location(resources.bucket(plan), f"dlc/{plan.request.name}/async/")
     plan.keep(Resource(kind=resources.UPLOAD, id=str(exchange)))
     return exchange, str(output or exchange / "output/")

@@ -106,7 +106,8 @@ class Options:
         given = {option.name: getattr(args, option.name) for option in fields(cls)}
         given |= {name: pairs(_flag(name), given[name]) for name in ("adapter", "add_model")}
         implied = Mode.COMPONENT if args.adapter else Mode.MULTI_MODEL if args.add_model else Mode.REAL_TIME
-        return cls(**given | {"mode": implied if args.mode is None else _mode(args.mode)})
+        given["mode"] = implied if args.mode is None else _mode(args.mode)
+        return cls(**given)
 
     def _check_combinations(self) -> None:
         if self.max_instances and self.max_instances < self.count:

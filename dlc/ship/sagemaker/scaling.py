@@ -77,7 +77,7 @@ def read(aws: Aws, target: Resource) -> list[Call] | None:
     if found is None:
         return None
     policies = Call(_SERVICE, "DescribeScalingPolicies", _selector(target)).items(aws, "ScalingPolicies")
-    ours = next((policy for policy in policies if policy["PolicyName"] == POLICY_NAME), {})
+    ours: Mapping[str, Any] = next((policy for policy in policies if policy["PolicyName"] == POLICY_NAME), {})
     tracking = ours.get("TargetTrackingScalingPolicyConfiguration")
     return _calls(target, found["MinCapacity"], found["MaxCapacity"], tracking)
 
