@@ -136,7 +136,7 @@ class ImageRun:
         files.write_text(self.folder / "scan.json", json.dumps(scan.describe(), indent=2) + "\n")
         if scan.status == "not-run" and not self.settings.require_scan:
             return "not run", scan.summary
-        if scan.status != "not-run":
+        if scan.blocking or scan.allowed or scan.unfixed or scan.expired or scan.warnings:
             self.outcome.appendices.append(scan.markdown())
         scan.enforce()
         return "passed", scan.summary
