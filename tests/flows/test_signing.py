@@ -7,7 +7,11 @@ import uuid
 
 import pytest
 
+from dlc.build.builder import Recipe, build_recipe
+from dlc.build.context import Context
 from dlc.errors import BadInput, Failed, Missing
+from dlc.plan.planner import plan_buildspec
+from dlc.progress import Progress
 from dlc.ship import signing
 from tests import programs
 from tests.flows import outside
@@ -72,6 +76,30 @@ def test_the_signature_and_attestations_verify_with_the_right_key_only(pushed, k
     assert statement["predicate"]["buildDefinition"] == PROVENANCE["predicate"]["buildDefinition"]
     signing.sign(pushed, private, sbom=SBOM)
     assert [statement["predicate"] for statement in attested(pushed, public, "cyclonedx")] == [SBOM]
+
+
+def test_publish_signs_what_was_built_with_its_sbom_and_provenance(dlc, engine, registry, key_pair, tmp_path):
+    name = "signing-test"
+    (buildspec := tmp_path / f"{name}.yml").write_text("version: 1\ntarget: cpu\n")
+    (plan,) = plan_buildspec(buildspec, [], "x86_64")
+    context = Context(
+        "FROM scratch\nCOPY status /var/lib/dpkg/\n", {}, texts={"status": f"Package: {name}\nVersion: 1"}
+    )
+    built = build_recipe(engine, Recipe(name, context, "linux/amd64", None, labels=plan.labels), Progress()).image_id
+    private, public = key_pair()
+    try:
+        engine.tag(built, plan.local_tag)
+        origin = dlc("sbom", "--buildspec", buildspec, "--provenance").json
+        options = ("--registry", f"{registry.host}/{name}", "--skip-tests", "--sign", private, "--json")
+        reference = dlc("publish", "--buildspec", buildspec, *options).json["images"][0]["reference"]
+    finally:
+        engine.sdk.api.remove_image(built, force=True)
+    assert built == f"sha256:{origin['subject'][0]['digest']['sha256']}"
+    assert verify(reference, public).returncode == 0
+    (provenance,), (sbom,) = attested(reference, public, "slsaprovenance1"), attested(reference, public, "cyclonedx")
+    for part in ("externalParameters", "resolvedDependencies"):
+        assert provenance["predicate"]["buildDefinition"][part] == origin["predicate"]["buildDefinition"][part]
+    assert [component["name"] for component in sbom["predicate"]["components"]] == [name]
 
 
 def test_credentials_stand_in_for_a_docker_login(pushed, key_pair, registry, monkeypatch, tmp_path):

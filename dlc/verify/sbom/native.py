@@ -40,6 +40,7 @@ def compiled_in(contents: Contents) -> list[Component]:
         # A development version has no tag, so only the commit says which code this is.
         if component.name == "llama.cpp" and component.purl and re.fullmatch(r"[0-9a-f]{40}", commit):
             component.purl = PackageURL("github", component.purl.namespace, component.purl.name, commit)
+            component.version = component.version or commit
     return found
 
 

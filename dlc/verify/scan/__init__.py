@@ -8,7 +8,7 @@ from dlc.build import host
 from dlc.engine.client import Engine
 from dlc.errors import BadInput, Failed, Missing, suggest
 from dlc.progress import Progress, Update
-from dlc.ship.reference import Reference
+from dlc.ship.reference import Reference, is_host
 from dlc.verify.layers.contents import image_contents
 from dlc.verify.scan import ecr, local
 from dlc.verify.scan.findings import NotRun, Scan, Severity
@@ -53,6 +53,10 @@ def _scan(scanner: str, reference: str, offline: bool, update: Update) -> Scan:
     if scanner == "ecr" and (repository := ecr.repository_of(reference)):
         return ecr.scan(Aws(repository.region).client("ecr"), repository, Reference.parse(reference).version, update)
     engine = Engine()
+    registry, slash, _ = reference.partition("/")
+    if slash and is_host(registry) and not engine.image(reference):
+        update("pulling the image")
+        engine.pull(reference)
     image = engine.require_image(reference)
     with image_contents(engine, image.id) as contents:
         return _LOCAL[scanner](contents, image.id, offline)

@@ -40,7 +40,7 @@ def trivy(contents: Contents, image_id: str, offline: bool) -> Scan:
     own = [f"--config={_empty_file(contents, 'trivy.yaml')}"]
     options = ["--format=json", "--quiet", "--scanners=vuln", "--pkg-types=os,library", "--exit-code=0", "--output="]
     options += ["--severity=UNKNOWN,LOW,MEDIUM,HIGH,CRITICAL", "--ignore-unfixed=false", "--list-all-pkgs"]
-    options += [f"--ignorefile={_empty_file(contents, 'trivyignore')}", "--cache-backend=memory"]
+    options += [f"--ignorefile={_empty_file(contents, 'trivyignore')}", "--ignore-status=", "--cache-backend=memory"]
     options += ["--skip-db-update", "--skip-java-db-update", "--offline-scan"] if offline else []
     quiet = {"TRIVY_DISABLE_TELEMETRY": "true", "TRIVY_SKIP_VERSION_CHECK": "true"}
     report = _run("trivy", "image", *own, *options, f"--input={contents.archive}", env=quiet)
