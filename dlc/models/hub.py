@@ -109,7 +109,7 @@ def _bar(name: str, update: Update) -> Any:
 
     class Bar(tqdm):
         def __init__(self, *_: Any, total: int | None = None, initial: int = 0, **__: Any) -> None:
-            super().__init__(total=total, initial=initial, file=io.StringIO())
+            super().__init__(total=total, initial=initial, file=io.StringIO())  # type: ignore[no-untyped-call]
 
         def display(self, *_: Any, **__: Any) -> None:
             if self.total:

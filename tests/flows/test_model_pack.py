@@ -4,6 +4,7 @@ import json
 import math
 import uuid
 
+import gguf
 import numpy as np
 import pytest
 
@@ -12,18 +13,24 @@ from dlc.models import samples
 from dlc.models.header import StoredFile, read_header
 from dlc.models.quants import in_header
 from dlc.models.sources import open_source
+from dlc.models.synthetic import finish
 from dlc.progress import Progress
+from dlc.records import Build
 from dlc.verify.launcher import Launcher
 
 SENTENCE = "The cat sleeps on the sofa."
+BUILD_RECORDS = paths.state_dir() / Build.kind
 
 
 @pytest.fixture
 def pack(dlc, models, state, tmp_path, monkeypatch):
-    """With an empty cache of models, so that the tools really run. llama.cpp's source is shared."""
+    """With an empty cache of models, so that the tools really run. Their images and source are shared."""
     assert models.embedding.is_dir() and models.chat.is_dir()  # made now, or they would land in the empty cache
     (cache := tmp_path / "cache").mkdir()
     (cache / "sources").symlink_to(paths.cache_dir() / "sources")
+    BUILD_RECORDS.mkdir(parents=True, exist_ok=True)
+    state.mkdir()
+    (state / Build.kind).symlink_to(BUILD_RECORDS)
     monkeypatch.setenv("DLC_CACHE_DIR", str(cache))
     return lambda *arguments, status=0: dlc("model", "pack", *arguments, status=status)
 
@@ -59,6 +66,17 @@ def write_safetensors(path, tensors):
     path.write_bytes(len(header).to_bytes(8, "little") + header + b"".join(map(bytes, tensors.values())))
 
 
+def write_importance(path, tensor, columns):
+    writer = gguf.GGUFWriter(path, "bert")
+    writer.add_type("imatrix")
+    writer.add_array("imatrix.datasets", ["none"])
+    writer.add_uint32("imatrix.chunk_count", 1)
+    writer.add_uint32("imatrix.chunk_size", 1)
+    writer.add_tensor(f"{tensor}.in_sum2", np.ones((1, columns), np.float32))
+    writer.add_tensor(f"{tensor}.counts", np.ones((1, 1), np.float32))
+    finish(writer)
+
+
 def test_a_folder_is_converted_quantized_and_split_once(embedding_server, pack, serve, weights, tmp_path):
     arguments = (weights, "--quant", "q5_k_m", "--split-size", "14M", "--out", tmp_path / "out", "--json")
     result = pack(*arguments).json
@@ -69,12 +87,13 @@ def test_a_folder_is_converted_quantized_and_split_once(embedding_server, pack, 
     assert pack(*arguments).err == f"{tmp_path / 'out'} is up to date.\n"
 
 
-def test_a_gguf_is_quantized(embedding_server, models, pack, serve, tmp_path):
-    result = pack(models.embedding, "--quant", "Q8_0", "--out", tmp_path / "out", "--json").json
-    (file,) = result["files"]
-    assert file["name"] == "all-MiniLM-L6-v2-Q8_0.gguf"
-    assert file["bytes"] < 0.6 * samples.gguf_in(models.embedding).stat().st_size
-    assert similarity(serve(tmp_path / "out"), embedding_server) > 0.99
+def test_a_gguf_is_quantized_with_an_importance_matrix(embedding_server, models, pack, serve, tmp_path):
+    write_importance(tmp_path / "matrix", "blk.0.attn_q.weight", 384)
+    pack(models.embedding, "--quant", "Q5_0", "--imatrix", tmp_path / "matrix", "--out", tmp_path / "out")
+    made = StoredFile.local(tmp_path / "out" / "all-MiniLM-L6-v2-Q5_0.gguf")
+    assert made.size < 0.5 * samples.gguf_in(models.embedding).stat().st_size
+    assert read_header(made).values["quantize.imatrix.entries_count"] == 1
+    assert similarity(serve(tmp_path / "out"), embedding_server) > 0.98
 
 
 def test_a_peft_adapter_is_converted_and_changes_the_answer(models, pack, serve, tmp_path):

@@ -1,0 +1,59 @@
+# Rendered by `dlc render`. Change the templates or the buildspec, not this file.
+ARG BASE=debian:13-slim
+
+# The compiler runs on the build machine's own processor, whichever the image is for.
+# hadolint ignore=DL3006
+FROM --platform=$BUILDPLATFORM $BASE AS toolchain
+COPY files/install-packages.sh /src/
+RUN --mount=type=secret,id=ca.crt,mode=0444 --mount=type=secret,id=apt.conf,mode=0444 \
+    --mount=type=secret,id=debian-mirror --mount=type=secret,id=network.env \
+    /src/install-packages.sh amd64 g++-x86-64-linux-gnu binutils ca-certificates ccache cmake ninja-build patch libssl-dev:amd64 libstdc++6:amd64
+COPY files/toolchain.cmake /src/
+ENV MACHINE=x86_64 \
+    CMAKE_TOOLCHAIN_FILE=/src/toolchain.cmake CMAKE_GENERATOR=Ninja CMAKE_BUILD_TYPE=Release \
+    CCACHE_DIR=/ccache CCACHE_COMPILERCHECK=content
+
+# ggml, and one loadable module for each CPU variant.
+FROM toolchain AS ggml
+COPY files/ggml /src/ggml
+COPY llama.cpp/ggml /src/llama.cpp/ggml
+ARG JOBS=2
+RUN --mount=type=cache,id=dlc-ccache-amd64,target=/ccache \
+    patch --directory=/src/llama.cpp --strip=1 --input=/src/ggml/barrier-yield.patch \
+    && cmake -S /src/ggml -B /build --no-warn-unused-cli \
+        -DGGML_NATIVE=OFF \
+        -DGGML_BACKEND_DL=ON \
+        -DGGML_CPU_ALL_VARIANTS=ON \
+        -DGGML_OPENMP=OFF \
+        '-DDLC_VARIANTS=x64;sse42;sandybridge;ivybridge;piledriver;haswell;alderlake;skylakex;cannonlake;cascadelake;icelake;cooperlake;zen4;sapphirerapids' \
+        -DDLC_MINIMUM_GCC=13 \
+        -DFETCHCONTENT_FULLY_DISCONNECTED=ON \
+    && cmake --build /build --parallel "$JOBS"
+
+# llama.cpp's libraries, as upstream has them.
+FROM toolchain AS llama
+COPY --from=ggml /out /out
+COPY files/llama /src/llama
+COPY llama.cpp /src/llama.cpp
+ARG JOBS=2
+ARG COMMIT=f5e6915c28f10330885fcb9243a93ae98d3115ab
+ARG BUILD_NUMBER=0
+RUN --mount=type=cache,id=dlc-ccache-amd64,target=/ccache \
+    cmake -S /src/llama -B /build --no-warn-unused-cli \
+        -DLLAMA_USE_PREBUILT_UI=OFF \
+        -DFETCHCONTENT_FULLY_DISCONNECTED=ON \
+        -DLLAMA_BUILD_COMMIT="$COMMIT" -DLLAMA_BUILD_NUMBER="$BUILD_NUMBER" \
+    && cmake --build /build --parallel "$JOBS" --target llama-common mtmd
+
+FROM llama AS programs
+ARG JOBS=2
+RUN --mount=type=cache,id=dlc-ccache-amd64,target=/ccache \
+    cmake --build /build --parallel "$JOBS" --target llama-quantize llama-gguf-split \
+    && install -D --target-directory=/programs /out/*.so \
+    && find /build -type f \( -name llama-quantize -o -name llama-gguf-split \) -exec install {} /programs \;
+
+# The base already has the system libraries that these programs load.
+# hadolint ignore=DL3006
+FROM $BASE
+COPY --from=programs /programs /opt/llama
+ENV PATH=/opt/llama:$PATH LD_LIBRARY_PATH=/opt/llama
