@@ -15,4 +15,6 @@ RUN --mount=type=secret,id=ca.crt,mode=0444 --mount=type=secret,id=apt.conf,mode
     set -a && . /run/secrets/network.env && set +a \
     && pip install --no-cache-dir --no-deps --only-binary=:all: --target=/opt/python --requirement=/src/tools-requirements.txt
 COPY converter /opt/converter
+# Each run imports every architecture, and would otherwise compile them all again.
+RUN python3 -m compileall -q /opt/converter
 ENV PYTHONPATH=/opt/python HF_HUB_OFFLINE=1 HOME=/tmp
