@@ -32,7 +32,7 @@ def predict(model, work):
 def transform(model, work):
     # Without a strategy, local mode raises on the MULTI_RECORD that the platform documents.
     job = model.transformer(1, "local", strategy="MultiRecord", assemble_with="Line", output_path=f"file://{work}/out")
-    job.transform(f"file://{work}/in", content_type="application/jsonlines", split_type="Line", job_name="job")
+    job.transform(f"file://{work}/in", content_type="application/jsonlines", split_type="Line", logs=False)
 
 
 if __name__ == "__main__":

@@ -172,5 +172,5 @@ def test_a_malformed_registration_is_refused(base, body, cause):
 
 
 def test_adapters_are_off_unless_asked_for(chat_server):
-    assert chat_server.post("/adapters", {"name": "red", "src": f"{ROOT}/red"}).status_code in (400, 404)
-    assert chat_server.invoke(PROMPT, headers={SELECT: "red"}).status_code in (400, 404)
+    assert chat_server.post("/adapters", {"name": "red", "src": f"{ROOT}/red"}).status_code == 400
+    assert chat_server.invoke(PROMPT, headers={SELECT: "red"}).status_code == 400

@@ -85,7 +85,7 @@ def test_a_models_life(endpoint):
     assert endpoint.request("DELETE", "/models/m").status_code == 200
     assert model_processes(endpoint) == 0
     for method, path in [("GET", "/models/m"), ("DELETE", "/models/m"), ("POST", "/models/m/invoke")]:
-        assert_refused(endpoint.request(method, path, json={"input": "a"} if method == "POST" else None), 404)
+        assert_refused(endpoint.request(method, path, json={"input": "a"} if method == "POST" else None), 404, "'m'")
 
     load_all(endpoint, "m", folder="rerank")
     assert succeeded(endpoint.post("/models/m/invoke", RANKING))["results"][0]["index"] == 1
@@ -117,7 +117,7 @@ def test_507_comes_before_the_kernel_kills_anything(serve, folders):
     for count in range(8):
         if (answer := load(server, f"m{count}", "chat")).status_code != 200:
             break
-    assert_refused(answer, 507, "memory")
+    assert_refused(answer, 507, "800 MiB")
     loaded = names(server)
     assert len(loaded) == count > 0
     assert all("Paris" in said(succeeded(server.post(f"/models/{name}/invoke", chat_body()))) for name in loaded)
@@ -130,9 +130,10 @@ def test_507_comes_before_the_kernel_kills_anything(serve, folders):
 
 def test_a_model_that_crashes_takes_no_other_with_it(endpoint, engine):
     load_all(endpoint, "embedding", "rerank")
+    # The brackets keep grep from finding its own command line.
     kill = 'kill -KILL "$(grep -las "$FOLDER" /proc/[0-9]*/cmdline | cut -d/ -f3)"'
     debian, _ = ensure_base(engine, "debian:13-slim", Progress())
-    beside = {"pid_mode": f"container:{endpoint.container.sdk.id}", "env": {"FOLDER": f"{ROOT}/rerank/"}}
+    beside = {"pid_mode": f"container:{endpoint.container.sdk.id}", "env": {"FOLDER": f"{ROOT}/reran[k]/"}}
     with running(engine, debian, ["sh", "-c", kill], **beside) as killer:
         assert killer.wait(PATIENCE_SECONDS) == 0, killer.logs()
 

@@ -22,6 +22,7 @@ from .calls import said
 # The SDK starts the container itself, with no emulator.
 pytestmark = pytest.mark.native
 
+# Version 3.27 cannot stand in: its ModelBuilder has no way to start a llama.cpp image locally.
 SDK = "sagemaker==2.257.7"
 OFFLINE_AWS = {
     "AWS_ACCESS_KEY_ID": "testing",

@@ -83,6 +83,11 @@ def test_plain_text_is_the_input(embedding_server):
     assert answer["data"][0]["embedding"] == pytest.approx(embedding_server.embed(text)[0], abs=1e-3)
 
 
+def test_plain_text_that_is_not_utf8_is_refused(embedding_server):
+    answer = embedding_server.invoke(data="café".encode("latin-1"), headers={"Content-Type": "text/plain"})
+    assert_refused(answer, 400, "UTF-8")
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_openai_path_takes_an_empty_model(chat_server, stream):
     client = openai.OpenAI(base_url=f"{chat_server.url}/v1", api_key="token", timeout=PATIENCE_SECONDS)
@@ -97,7 +102,6 @@ def test_the_openai_path_takes_an_empty_model(chat_server, stream):
         pytest.param(b"", JSON, 400, "", id="empty"),
         pytest.param(b'{"messages": [', JSON, 400, "JSON", id="cut off"),
         pytest.param(b'{"prompt": "\xff"}', JSON, 400, "", id="not UTF-8"),
-        pytest.param(b"\xff\xfe", {"Content-Type": "text/plain"}, 400, "", id="text that is not UTF-8"),
         pytest.param(b"[1, 2]", JSON, 400, "object", id="a list"),
         pytest.param(b'{"prompt":' + b"[" * 100_000 + b"]" * 100_000 + b"}", JSON, 400, "", id="deep"),
         pytest.param(b'{"inputs": "a"}', JSON, 400, "messages", id="unknown shape"),

@@ -35,17 +35,20 @@ def exchange(socket, body):
 
 
 def test_a_two_turn_chat(socket):
-    body = chat_body(stream=True)
+    body = chat_body()
     frames = exchange(socket, body)
     assert len(frames) > 3
     answer = streamed_text(frames)
     assert "Paris" in answer
-    body["messages"] += [{"role": "assistant", "content": answer}, {"role": "user", "content": "And of Italy?"}]
+    body["messages"] += [
+        {"role": "assistant", "content": answer},
+        {"role": "user", "content": "What is the capital of Italy?"},
+    ]
     assert "Rome" in streamed_text(exchange(socket, body))
 
 
 def test_an_answer_that_does_not_stream_is_one_frame(socket):
-    (frame,) = exchange(socket, chat_body())
+    (frame,) = exchange(socket, chat_body(stream=False))
     assert "Paris" in said(frame)
 
 
