@@ -69,7 +69,11 @@ class Call:
             try:
                 return dict(method(**self.parameters))
             except ClientError as error:
-                if time.monotonic() > deadline or not any(words in str(error) for words in self.retry_on):
+                # A denial names the caller, who is often an "assumed-role", and does not pass.
+                passing = any(words in str(error) for words in self.retry_on) and "AccessDenied" not in error_code(
+                    error
+                )
+                if time.monotonic() > deadline or not passing:
                     raise
             time.sleep(RETRY_SECONDS)
 

@@ -16,6 +16,7 @@ from dlc.errors import BadInput, DlcError, Failed, Missing, suggest
 _RETRIES = botocore.config.Config(retries={"mode": "standard", "max_attempts": 8})
 # A model may take minutes to answer, and a retry would have it generate the answer twice.
 _INVOKING = botocore.config.Config(retries={"mode": "standard", "total_max_attempts": 1}, read_timeout=600)
+_LONGEST_MESSAGE = 1000
 _SIGN_IN = "Sign in with `aws sso login` or `aws configure`, or set AWS_PROFILE."
 
 
@@ -105,7 +106,8 @@ def aws_errors(action: str) -> Iterator[None]:
 
 def _explain(error: boto.ClientError, action: str) -> DlcError:
     code = error_code(error)
-    message = f"Could not {action}: {error.response.get('Error', {}).get('Message') or code}"
+    said = error.response.get("Error", {}).get("Message") or code  # from a proxy, this may be a whole web page
+    message = f"Could not {action}: {' '.join(said.split())[:_LONGEST_MESSAGE]}"
     if code.startswith(("ExpiredToken", "InvalidClientToken", "UnrecognizedClient", "InvalidAccessKey")):
         return Missing(message, _SIGN_IN)
     if code.startswith(("AccessDenied", "Unauthorized")) or code == "403":

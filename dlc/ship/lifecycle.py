@@ -100,10 +100,11 @@ def _open_ledger(platform: Platform[Any], plan: Plan) -> Ledger:
 
 
 def _apply(platform: Platform[Any], plan: Plan, ledger: Ledger) -> None:
-    started = time.monotonic()
+    started, progress = time.monotonic(), platform.progress
     try:
         for step in plan.steps:
-            with platform.progress.step(step.title) as ledger.report:
+            shown = contextlib.nullcontext(progress.note) if step.reports_itself else progress.step(step.title)
+            with shown as ledger.report:
                 step.run(ledger)
     except BaseException as error:
         try:

@@ -33,6 +33,8 @@ class Step:
     """The requests or manifests that `--dry-run` prints."""
     needs_consent: str = ""
     """What the user must agree to, as a noun phrase."""
+    reports_itself: bool = False
+    """It shows progress of its own, and a terminal has room for one live line."""
 
 
 @dataclass
@@ -89,6 +91,9 @@ class Plan:
 
         asked = "" if consent is None else f"{resource}: {consent}"
         self.steps.append(Step(f"Create {resource}", run, (call, *then), asked))
+
+    def will_call(self, operation: str) -> bool:
+        return any(isinstance(shown, Call) and shown.operation == operation for s in self.steps for shown in s.shows)
 
     def keep(self, resource: Resource) -> None:
         """For a resource that an earlier run created, and that is still wanted."""

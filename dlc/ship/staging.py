@@ -183,7 +183,7 @@ def _plan_upload(plan: Plan, target: Location, names: list[str], send: Callable[
         send()
 
     shown = [Call("s3", "PutObject", (target / name).parameters) for name in names]
-    plan.steps.append(Step(f"Fill {target}", run, shown))
+    plan.steps.append(Step(f"Upload to {target}", run, shown, reports_itself=True))
 
 
 def _keep_if_ours(plan: Plan, place: Location) -> None:

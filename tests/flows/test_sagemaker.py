@@ -2,8 +2,10 @@
 
 import json
 import time
+import uuid
 from contextlib import ExitStack, suppress
 
+import docker.errors
 import pytest
 
 from dlc.aws.s3 import Location
@@ -99,16 +101,31 @@ def hosting(aws, monkeypatch, engine, registry, tmp_path):
     stand_in.fleet.close()
 
 
-def test_a_hub_id_is_published_deployed_invoked_updated_and_removed(dlc, aws, hosting, engine):
+@pytest.fixture
+def copy(engine, image, state, tmp_path):
+    """The image under a name and an id of its own, so that the test may remove it. Gives its buildspec."""
+    buildspec = tmp_path / f"copy-{uuid.uuid4().hex[:8]}.yml"
+    buildspec.write_text(json.dumps({"version": 1, "target": "cpu", "repository": buildspec.stem}))
+    container = engine.sdk.containers.create(image.id)
+    made = container.commit("dlc/llamacpp", buildspec.stem)
+    container.remove()
+    Verification(passed=("sanity",)).save(made.id)
+    yield buildspec
+    with suppress(docker.errors.NotFound):
+        made.remove(force=True, noprune=True)
+
+
+def test_a_hub_id_is_published_deployed_invoked_updated_and_removed(dlc, aws, copy, hosting, engine):
     def command(*arguments, status=0):
         aws.calls.clear()
         finished = dlc(*arguments, status=status)
         iam_policies.check(arguments, aws.calls)
         return finished
 
-    Verification(passed=("sanity",)).save(engine.require_image("dlc/llamacpp:cpu").id)
-    (published,) = command("publish", "--buildspec", "cpu.yml", "--ecr", "--json").json["images"]
-    deploy = ("deploy", "sagemaker", "--name", "demo", "--model", CHAT, "--yes", "--env", "SM_LLAMACPP_THREADS=1")
+    (published,) = command("publish", "--buildspec", copy, "--ecr", "--json").json["images"]
+    engine.sdk.images.remove(published["id"], force=True, noprune=True)
+    deploy = ("deploy", "sagemaker", "--name", "demo", "--image", f"latest:{copy.stem}", "--model", CHAT, "--yes")
+    deploy += ("--env", "SM_LLAMACPP_THREADS=1")
 
     assert command(*deploy, "--json").json["image"] == published["reference"]
     whole = command("invoke", "demo", *QUESTION, "--max-tokens", 12).out
@@ -120,8 +137,8 @@ def test_a_hub_id_is_published_deployed_invoked_updated_and_removed(dlc, aws, ho
 
     failure = command(*deploy, "--env", "SM_LLAMACPP_ALAIS=renamed", status=1).err
     assert "ping health check" in failure and "dlc: error:" in failure and "ALAIS" in failure
-    assert "updated" in command(*deploy, "--env", "SM_LLAMACPP_ALIAS=renamed").out
-    assert "Uploading" not in failure
+    update = command(*deploy, "--env", "SM_LLAMACPP_ALIAS=renamed")
+    assert "updated" in update.out and "Uploading" not in update.err
     assert command("invoke", "demo", "--prompt", "Hi", "--max-tokens", 1, "--json").json["model"] == "renamed"
 
     command("undeploy", "demo")

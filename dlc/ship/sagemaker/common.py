@@ -6,7 +6,6 @@ from typing import Any
 from dlc.aws.calls import Call
 from dlc.aws.session import Aws
 from dlc.errors import Failed
-from dlc.ship import resources
 from dlc.ship.deployment import Resource
 from dlc.ship.plan import Plan, Step, fingerprint, owner_of
 from dlc.ship.platform import wait_for
@@ -28,8 +27,7 @@ def call(operation: str, **parameters: Any) -> Call:
 
 def patient_call(plan: Plan, operation: str, **parameters: Any) -> Call:
     """For a request that SageMaker checks against the role."""
-    fresh = any(step.title.startswith(f"Create {resources.POLICY}") for step in plan.steps)
-    return Call("sagemaker", operation, parameters, _ROLE_NOT_READY if fresh else ())
+    return Call("sagemaker", operation, parameters, _ROLE_NOT_READY if plan.will_call("PutRolePolicy") else ())
 
 
 def named_after(plan: Plan, *content: Any) -> str:

@@ -153,6 +153,11 @@ def test_a_role_that_is_seconds_old_is_waited_for(deploy, aws):
     assert len(aws.sent("CreateModel")) == 2
 
 
+def test_a_denial_is_not_taken_for_a_role_that_is_not_ready(deploy, aws):
+    aws.fail("CreateModel", "AccessDeniedException", "User arn:aws:sts::1:assumed-role/a/b is not authorized")
+    assert "docs/iam.md" in deploy(status=3).err
+
+
 def test_a_failed_start_shows_the_reason_and_the_log_and_a_retry_works(deploy, aws, sagemaker):
     sagemaker.fail_to_start("The primary container did not pass the ping health check.")
     create = aws.stand_ins["CreateEndpoint"]
