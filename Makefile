@@ -3,7 +3,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 DLC := $(BIN)/dlc
-# Arguments for pytest, as in: make unit ARGS='-k lock'
+# More arguments, as in: make unit ARGS='-k lock'
 ARGS ?=
 
 .NOTPARALLEL:
@@ -44,10 +44,10 @@ arm64: ## Build and test the Arm image
 strict: ## Build and test the image that stops at a compiler warning
 
 soak: image ## Load the server for a long time, and watch its memory
-	$(BIN)/pytest tests/extended -k soak $(ARGS)
+	$(DLC) soak --image dlc/llamacpp:cpu $(ARGS)
 
 extended: image ## Run the slow tests that the default run leaves out
-	$(BIN)/pytest tests/extended -k 'not soak' $(ARGS)
+	$(BIN)/pytest tests/extended $(ARGS)
 
 fuzz: needs-fuzz ## Fuzz the server's parsers
 	server/tests/fuzz.sh

@@ -28,11 +28,7 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile("quick")
 
 
-def pytest_configure(config):
-    # `dlc test` runs the image suites from here too, and those may be meant to reach the user's real account.
-    image_suites = Path(__file__).parent / "image"
-    if all(Path(argument.partition("::")[0]).resolve().is_relative_to(image_suites) for argument in config.args):
-        return
+def pytest_configure():
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(_OFFLINE)

@@ -163,6 +163,15 @@ def test_without_a_terminal_progress_is_plain_lines_at_intervals(monkeypatch):
     assert stream.getvalue() == "Building...\n  compiled 2 of 3 (20 s)\nBuilding: done in 1 min 15 s\n"
 
 
+def test_a_terminal_gets_a_live_line(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+    with progress.Progress(terminal).step("Building") as update:
+        update("compiled [1] of 3")
+    assert "Building: compiled [1] of 3" in terminal.getvalue()
+    assert "\x1b[2K" in terminal.getvalue()  # the line is erased when the step ends
+
+
 def test_an_interrupted_write_leaves_the_old_file_and_no_draft(tmp_path):
     (folder := tmp_path / "out").mkdir()
     (folder / "a").write_text("old")
