@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from dlc import paths
 from dlc.ci import git
 from dlc.config import dialect, loader
+from dlc.errors import BadInput
 from dlc.plan.image import ImagePlan
 from dlc.plan.source import ArchiveSource, FolderSource
 from dlc.plan.targets import TARGETS
@@ -36,7 +37,10 @@ def first_relevant(changed: Iterable[str], buildspec: Path, plan: ImagePlan | No
 
 
 def _is_pointer(path: Path) -> bool:
-    return dialect.recognises(path) and dialect.is_pointer(path)
+    try:
+        return dialect.recognises(path) and dialect.is_pointer(path)
+    except BadInput:  # planning it will say what is wrong
+        return False
 
 
 def _inputs(buildspec: Path, plan: ImagePlan) -> Iterator[Path]:

@@ -13,6 +13,12 @@ def top_folder() -> Path | None:
         return None
 
 
+def require_top_folder(marker: Path) -> None:
+    """In a subfolder, the top's `marker` would be missed without a word."""
+    if not marker.exists() and (top := top_folder()) and (top / marker).exists():
+        raise BadInput(f"{marker} is in {top}.", "Run this command there.")
+
+
 def commit_of(name: str) -> str | None:
     try:
         return commands.run("git", "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")

@@ -112,8 +112,7 @@ def _stop_superseded(args: Namespace) -> None:
 
 
 def _selection(args: Namespace) -> Selection:
-    if (top := git.top_folder()) and not Path(developer.FILE_NAME).exists() and (top / developer.FILE_NAME).exists():
-        raise BadInput(f"{developer.FILE_NAME} is in {top}.", "Run `dlc ci` there.")
+    git.require_top_folder(Path(developer.FILE_NAME))
     selection = select(_trigger(args), developer.load(), os.environ, args.changed).narrowed(args.only, args.skip)
     for warning in selection.warnings:
         Progress().warn(warning)

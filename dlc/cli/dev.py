@@ -52,17 +52,16 @@ def run(args: Namespace) -> None:
 
 
 def _refuse_misuse(args: Namespace) -> None:
-    edits, top = args.buildspecs or args.tests or args.restore, git.top_folder()
+    edits = args.buildspecs or args.tests or args.restore
     if args.check and (edits or args.commit or args.push):
         raise BadInput("--check changes nothing, so it takes no other option.", "Run it on its own.")
     if not (edits or args.check):
         raise BadInput("Say what to change.", "Pass -b BUILDSPEC, -t SUITE, or -r to restore the defaults.")
     if args.push and not args.commit:
         raise BadInput("Without -c there is nothing to push.", f"Write -cp {args.push}.")
-    if args.commit and not top:
+    if args.commit and not git.top_folder():
         raise BadInput("This folder is not in a git repository.", "Leave out -c, or change folder.")
-    if top and not CONFIG.exists() and (top / CONFIG).exists():
-        raise BadInput(f"{CONFIG} is in {top}.", "Run `dlc dev` there.")
+    git.require_top_folder(CONFIG)
     if args.push:
         git.require_remote(args.push)
 

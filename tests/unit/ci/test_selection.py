@@ -113,7 +113,7 @@ def test_an_aws_buildspec_gives_each_image_a_machine_and_keeps_a_child_with_its_
     spec, text = "teams/llamacpp/buildspec.yml", sample("aws_buildspec.yml")
     others = {
         "buildspec.yml": "version: 0.2\nphases: {}",
-        "old/buildspec.yml": text.replace("DEVICE cpu", "DEVICE eia"),
+        "old/buildspec.yml": text.replace("*DEVICE", "*GONE"),
     }
     repository.commit({spec: text, "teams/llamacpp/buildspec-new.yml": "buildspec_pointer: buildspec.yml", **others})
 
