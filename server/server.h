@@ -36,7 +36,7 @@ private:
     Gate gate_;
     Listeners listeners_{launch_, gate_};
     AdapterRegistry adapters_{launch_.settings};
-    Invocations invocations_{launch_.settings, adapters_};
+    Invocations invocations_{launch_, adapters_};
     std::optional<MultiModel> multi_model_;
     std::atomic<server_http_context *> http_ = nullptr;
     bool is_router_ = false;

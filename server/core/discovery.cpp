@@ -169,6 +169,7 @@ bool holds_gguf(const fs::path & folder) { return !ggufs_in(list(folder)).empty(
 
 bool is_inside(const fs::path & path, const fs::path & root) {
     if (!path.is_absolute() || path.native().find('\0') != std::string::npos) return false;
+    if (std::ranges::count(path, fs::path(".."))) return false;
     std::error_code error;
     const fs::path below = fs::weakly_canonical(path, error).lexically_relative(fs::weakly_canonical(root, error));
     return !below.empty() && below != "." && *below.begin() != "..";

@@ -24,7 +24,7 @@ std::vector<std::filesystem::path> shards_of(const std::filesystem::path & file)
 
 bool holds_gguf(const std::filesystem::path & folder);
 
-// Whether `path` lies below `root`, once links and dots are resolved.
+// Whether `path` lies below `root`, once links are resolved. One with ".." in it never does.
 bool is_inside(const std::filesystem::path & path, const std::filesystem::path & root);
 
 } // namespace dlc

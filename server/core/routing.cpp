@@ -148,6 +148,16 @@ BodyFormat format_of(std::string_view content_type) {
                     " is not supported. Send application/json, application/jsonlines or text/plain.");
 }
 
+std::string request_for_text(std::string_view text, Task task) {
+    text = text::without_bom(text);
+    if (text::trim(text).empty()) throw HttpError(400, "The body is empty. Send some text.");
+    try {
+        return json{{task == Task::embedding ? "input" : "prompt", text}}.dump();
+    } catch (const json::type_error &) {
+        throw HttpError(400, "The text is not UTF-8. Convert it.");
+    }
+}
+
 void add_key(std::string & object, std::string_view key, std::string_view json_value) {
     object.insert(object.rfind('}'), text::cat(",", json_string(key), ":", json_value));
 }

@@ -29,6 +29,9 @@ enum class BodyFormat { json, json_lines, text, form };
 
 BodyFormat format_of(std::string_view content_type);
 
+// The JSON request for a body of plain text. Throws an HttpError.
+std::string request_for_text(std::string_view text, Task task);
+
 // Adds a key to a valid JSON object that is not empty. As it comes last, it beats one of the same name.
 void add_key(std::string & object, std::string_view key, std::string_view json_value);
 

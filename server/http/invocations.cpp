@@ -30,9 +30,9 @@ Response Invocations::invoke(Request & request) {
             return invoke_json(record, route, body);
         });
     case BodyFormat::text:
-        if (text::trim(request.body).empty()) throw HttpError(400, "The body is empty. Send some text.");
-        request.body = text::cat(task_ == Task::embedding ? "{\"input\":" : "{\"prompt\":",
-                                 json_string(text::without_bom(request.body)), "}");
+        request.body = request_for_text(request.body, task_.value_or(Task::chat));
+        // Plain text cannot say when to stop, and a completion could run far past SageMaker's minute.
+        if (task_ == Task::chat && !has_token_limit_) add_key(request.body, "max_tokens", "256");
         break;
     case BodyFormat::form:
         if (!route) throw HttpError(400, "A form needs a route, as in route=/v1/audio/transcriptions.");

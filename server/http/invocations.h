@@ -10,9 +10,9 @@ namespace dlc {
 
 class Invocations {
 public:
-    Invocations(const Settings & settings, AdapterRegistry & adapters)
-        : sessions_enabled_(settings.sessions), sessions_(settings.max_sessions, settings.session_lifetime),
-          adapters_(adapters) {}
+    Invocations(const Launch & launch, AdapterRegistry & adapters)
+        : has_token_limit_(launch.options.has("--n-predict")), sessions_enabled_(launch.settings.sessions),
+          sessions_(launch.settings.max_sessions, launch.settings.session_lifetime), adapters_(adapters) {}
 
     // All of these come before the first request.
     void add_route(const std::string & path, Handler handler) { routes_[path] = std::move(handler); }
@@ -29,6 +29,7 @@ private:
     Response invoke_json(Request & request, std::optional<std::string> route, const Outline & body);
     std::optional<Response> manage_session(const Request & request, const Outline & body);
 
+    const bool has_token_limit_;
     const bool sessions_enabled_;
     Sessions sessions_;
     AdapterRegistry & adapters_;

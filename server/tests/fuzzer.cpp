@@ -61,6 +61,7 @@ const std::function<void(const std::string &)> parsers[] = {
     [](auto & input) { EventSplitter().feed(input); },
     [](auto & input) { shards_of(input); },
     [](auto & input) { json_string(input); },
+    [](auto & input) { request_for_text(input, Task::chat); },
 };
 
 } // namespace

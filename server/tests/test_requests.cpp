@@ -38,6 +38,12 @@ TEST_CASE("content types") {
     CHECK_COMPLAINT(format_of("text/csv"), "415");
 }
 
+TEST_CASE("plain text becomes a request") {
+    CHECK(request_for_text("\xEF\xBB\xBFsay \"hi\"", Task::chat) == R"({"prompt":"say \"hi\""})");
+    CHECK(request_for_text("a", Task::embedding) == R"({"input":"a"})");
+    CHECK_COMPLAINT(request_for_text("\xFF\xFE", Task::chat), "400 The text is not UTF-8");
+}
+
 TEST_CASE("an added key wins") {
     std::string body = "{\"stream\": true, \"a\": {}} \n";
     add_key(body, "stream", "false");
