@@ -1,0 +1,80 @@
+"""What several of these tests send and read."""
+
+import http.client
+import json
+import os
+import random
+import re
+import time
+from contextlib import contextmanager
+from datetime import datetime
+
+from dlc.verify.server import PATIENCE_SECONDS, wait_for
+
+# Minutes of work, so it is still running whenever a test looks.
+ENDLESS = {"prompt": "Once upon a time", "n_predict": 8000, "ignore_eos": True}
+ONE_LONG_SLOT = ("--parallel", "1", "--ctx-size", "8192")
+
+
+def unrelated_prompt(seed, tokens):
+    """Token ids, so that the length is exact and no two prompts share a prefix."""
+    return random.Random(seed).choices(range(1000, 30000), k=tokens)
+
+
+def words(count):
+    """One token each, for the sample encoders."""
+    return " ".join(["cat"] * count)
+
+
+def threads(server):
+    """As llama.cpp reports it, not as our layer meant it."""
+    return int(server.wait_for_log(r"threadpool init, n_threads = (\d+)")[1])
+
+
+def logged_default(server, flag):
+    (value,) = re.findall(rf"dlc: {flag} (\d+) \(.+\)", server.logs())
+    return int(value)
+
+
+def context_per_request(server):
+    return server.props()["default_generation_settings"]["n_ctx"]
+
+
+def memory_limit(size):
+    return {"mem_limit": size, "memswap_limit": size}
+
+
+def wait_for_metric(server, name, value):
+    wait_for(lambda: server.metrics()[name] == value, f"{name} to be {value}")
+
+
+@contextmanager
+def connection(server):
+    link = http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE_SECONDS)
+    link.connect()
+    link.auto_open = 0  # a closed connection must fail, not open again
+    try:
+        yield link
+    finally:
+        link.close()
+
+
+@contextmanager
+def pending(server, body, path="/completion"):
+    """A request that is sent and not yet answered. The client leaves at the end of the block."""
+    with connection(server) as link:
+        link.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
+        yield link
+
+
+def allowing_for_load(seconds):
+    """A promise made for an idle machine, stretched by how far this one is oversubscribed."""
+    return seconds * max(1.0, 2 * os.getloadavg()[0] / os.cpu_count())
+
+
+def stop(server):
+    """Sends SIGTERM; returns the exit status, and the seconds that the process took to exit."""
+    server.container.signal()
+    signalled = time.time()
+    status = server.wait()
+    return status, datetime.fromisoformat(server.container.state["FinishedAt"]).timestamp() - signalled

@@ -1,0 +1,60 @@
+"""Metrics for an autoscaler, and a log for a machine to read."""
+
+import json
+
+from dlc.verify.server import chat_body
+
+from .support import wait_for_metric
+
+DURATION = "dlc_request_duration_seconds"
+PRIVATE = "My passphrase is xylophone-quartz."
+
+
+def test_metrics_count_requests_by_status_and_time_them(serve, models):
+    server = serve(models.embedding)
+    server.embed("One")
+    server.invoke({"input": "Two"})
+    server.invoke({"input": None})
+    wait_for_metric(server, f"{DURATION}_count", 3)
+    metrics = server.metrics()
+    assert (metrics['dlc_requests_total{code="200"}'], metrics['dlc_requests_total{code="400"}']) == (2, 1)
+    assert (metrics["dlc_requests_in_flight"], metrics["dlc_queue_depth"]) == (0, 0)
+    buckets = [count for name, count in metrics.items() if name.startswith(f"{DURATION}_bucket")]
+    assert buckets == sorted(buckets) and metrics[f'{DURATION}_bucket{{le="+Inf"}}'] == 3
+    assert metrics[f"{DURATION}_sum"] > 0
+
+
+def test_json_logs_carry_the_inference_id_and_no_prompt(serve, models):
+    server = serve(models.chat, "--ctx-size", "512", env={"DLC_LOG_FORMAT": "json"})
+    requests = {
+        'plain "quoted" \\': (chat_body(PRIVATE), 200),
+        "streamed": (chat_body(PRIVATE, stream=True), 200),
+        "refused": ({"messages": PRIVATE}, 400),
+    }
+    for name, (body, status) in requests.items():
+        assert server.invoke(body, headers={"X-Amzn-SageMaker-Inference-Id": name}).status_code == status
+    broken = server.invoke(data=f'{{"prompt": "{PRIVATE}', headers={"Content-Type": "application/json"})
+    assert broken.status_code == 400
+    server.container.signal()
+    assert server.wait() == 0
+
+    lines = [json.loads(line) for line in server.logs().splitlines()]
+    served = [line["data"] for line in lines if line["type"] == "request"]
+    logged = {line["inference_id"]: line for line in served if "inference_id" in line}
+    assert {name: line["status"] for name, line in logged.items()} == {name: sent[1] for name, sent in requests.items()}
+    assert {(line["method"], line["path"]) for line in logged.values()} == {("POST", "/invocations")}
+    assert logged["streamed"]["duration_ms"] > 0
+    assert "xylophone" not in server.logs()
+
+
+def test_an_inference_id_that_is_not_utf_8_leaves_the_log_readable(serve, models):
+    server = serve(models.embedding, env={"DLC_LOG_FORMAT": "json"})
+    assert server.invoke({"input": "Hello"}, headers={"X-Amzn-SageMaker-Inference-Id": b"caf\xe9"}).status_code == 200
+    assert json.loads(server.wait_for_log(r".*inference_id.*")[0])["data"]["inference_id"].startswith("caf")
+    assert server.embed("Hello")
+
+
+def test_a_refusal_is_json_too(serve):
+    server = serve(env={"DLC_LOG_FORMAT": "json"}, ready=False)
+    assert server.wait() == 2
+    assert "/opt/ml/model" in str([json.loads(line) for line in server.logs().splitlines()])
