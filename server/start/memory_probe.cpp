@@ -1,6 +1,8 @@
 #include "memory_probe.h"
 
+#include "core/discovery.h"
 #include "fit.h"
+#include "ggml-cpp.h"
 #include "log.h"
 #include "speculative.h"
 
@@ -9,6 +11,15 @@ namespace {
 
 void keep_errors(ggml_log_level level, const char * message, void * errors) {
     if (level == GGML_LOG_LEVEL_ERROR) *static_cast<std::string *>(errors) += message;
+}
+
+// The size that the file's own list of tensors calls for.
+uint64_t whole_size(const std::filesystem::path & file) {
+    const gguf_context_ptr gguf(gguf_init_from_file(file.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const int64_t last = gguf ? gguf_get_n_tensors(gguf.get()) - 1 : -1;
+    if (last < 0) return 0;
+    return gguf_get_data_offset(gguf.get()) + gguf_get_tensor_offset(gguf.get(), last) +
+           gguf_get_tensor_size(gguf.get(), last);
 }
 
 } // namespace
@@ -55,10 +66,12 @@ MemoryProbe::Need MemoryProbe::measure(const common_params & params) const {
 
 Refusal MemoryProbe::failure(const common_params & params) const {
     const auto reason = text::trim(std::string_view(errors_).substr(0, errors_.find('\n')));
-    const bool cut_short = errors_.find("file bounds") != errors_.npos;
-    return bad_input("Cannot load ", params.model.path, ": ", reason, ". ",
-                     cut_short ? "The file is truncated: download or upload it again."
-                               : "Check the file and the flags.");
+    // llama.cpp would name the first shard, whichever is short.
+    for (const auto & shard : shards_of(params.model.path))
+        if (const uint64_t size = std::filesystem::file_size(shard), whole = whole_size(shard); size < whole)
+            return bad_input(shard.string(), " is truncated: it has ", size, " of ", whole,
+                             " bytes. Download or upload it again.");
+    return bad_input("Cannot load ", params.model.path, ": ", reason, ". Check the file and the flags.");
 }
 
 } // namespace dlc
