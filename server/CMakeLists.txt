@@ -14,3 +14,7 @@ endforeach()
 
 # Connections may idle for minutes, and by default each would wake a hundred times a second.
 target_compile_definitions(cpp-httplib PRIVATE CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND=200000)
+
+set_source_files_properties(${llama.cpp_SOURCE_DIR}/tools/mtmd/mtmd-helper.cpp TARGET_DIRECTORY mtmd PROPERTIES
+    COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/hooks/dlc-images.h;-Wno-sign-compare"
+    COMPILE_DEFINITIONS STBI_MAX_DIMENSIONS=dlc::longest_image_side)

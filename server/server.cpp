@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include "dlc-images.h"
 #include "http/shutdown.h"
 #include "http/websocket.h"
 #include "start/gpu.h"
@@ -7,6 +8,7 @@
 #include "start/report.h"
 #include "start/resources.h"
 
+#include <cmath>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -17,7 +19,10 @@ namespace {
 
 constexpr uint64_t largest_body = 1024 * MiB; // asynchronous inference allows no more
 constexpr uint64_t copies_of_a_body = 16;     // as text, as JSON and as tokens
+constexpr uint64_t bytes_per_pixel = 16;      // decoded, copied and scaled
 constexpr int router_requests = 448;          // each child bounds its own
+
+bool is_health(std::string_view path) { return path == "/health" || path == "/v1/health" || path == "/ping"; }
 
 // ggml has loaded the best of the libggml-cpu-<variant>.so files, and its registry lies in that one.
 void note_cpu_variant() {
@@ -57,6 +62,8 @@ void Server::before_load(common_params & params) try {
     const uint64_t for_adapters = launch_.settings.adapters ? sizing.spare / 2 : 0;
     adapters_.set_budget(for_adapters);
     invocations_.set_model(sizing, bound_requests(sizing.slots, sizing.spare - for_adapters));
+    longest_image_side = std::clamp<int>(std::sqrt(sizing.spare / bytes_per_pixel), 4096, longest_image_side);
+    if (!params.mmproj.path.empty()) note("Images may have sides of up to ", longest_image_side, " pixels.");
     give_up_root(params, launch_.settings);
 } catch (const Refusal & refusal) {
     refuse(refusal); // unwinding would wait for the HTTP threads
@@ -69,7 +76,7 @@ uint64_t Server::bound_requests(int slots, uint64_t spare_memory) {
     if (!chosen) note_default("DLC_MAX_BODY_MB", max_body / MiB, "from the memory that is left");
     listeners_.limit_bodies(max_body);
     gate_.admission.set_bounds({slots, launch_.settings.max_queue, std::max(2 * max_body, spare_memory / 8)});
-    return max_body;
+    return max_body_ = max_body;
 }
 
 void Server::add_routes(server_http_context & http, server_models * router) {
@@ -90,8 +97,8 @@ void Server::add_routes(server_http_context & http, server_models * router) {
     const auto invoke = std::bind_front(&Invocations::invoke, &invocations_);
     add_route("POST", "/invocations", Gate::inference, invoke);
     http.ws("/invocations-bidirectional-stream",
-            [invoke = gate_.guard("WS", Gate::inference, invoke)](const Request & upgrade, auto & connection) {
-                serve_websocket(upgrade, connection, invoke);
+            [this, invoke = gate_.guard("WS", Gate::inference, invoke)](const Request & upgrade, auto & connection) {
+                serve_websocket(upgrade, connection, max_body_, invoke);
             });
     add_route("GET", "/execution-parameters", Gate::control,
               [&](Request &) { return invocations_.execution_parameters(); });
@@ -124,7 +131,7 @@ void Server::add_route(const std::string & method, const std::string & path, Gat
 
 Handler Server::wrap_route(const std::string & method, const std::string & path, Handler handler) {
     if (adding_own_route_) return handler;
-    if (path == "/health" || path == "/v1/health") return gate_.guard(method, Gate::health, handler);
+    if (is_health(path)) return gate_.guard(method, Gate::health, handler);
     if (path == "/metrics") return gate_.guard(method, Gate::control, std::bind_front(&Server::metrics, this, handler));
     if (path == "/lora-adapters" && method == "GET" && !is_router_) adapters_.set_waker(handler);
 
@@ -138,6 +145,17 @@ Handler Server::wrap_route(const std::string & method, const std::string & path,
         request.path = path; // without --api-prefix
         return invocations_.call_route(request);
     });
+}
+
+bool Server::is_public(const std::string & path) {
+    const std::string & prefix = launch_.api_prefix;
+    return path.starts_with(prefix) && is_health(path.substr(prefix.size()));
+}
+
+// llama-server's request parsers throw runtime_error. A failure of the inference itself is never thrown.
+bool Server::blames_caller(const Request & request, const std::exception & error) {
+    return !is_router_ && !dynamic_cast<const std::bad_alloc *>(&error) &&
+           work_of(std::string_view(request.path).substr(std::min(request.path.size(), launch_.api_prefix.size())));
 }
 
 Response Server::metrics(const Handler & upstream, const Request & request) const {

@@ -18,6 +18,8 @@ private:
     void on_listener(httplib::Server & listener) override { listeners_.add(listener); }
     void add_routes(server_http_context & http, server_models * router) override;
     Handler wrap_route(const std::string & method, const std::string & path, Handler handler) override;
+    bool is_public(const std::string & path) override;
+    bool blames_caller(const Request & request, const std::exception & error) override;
     void before_load(common_params & params) override;
     void add_child_variables(const std::string & model, std::vector<std::string> & variables) override;
     void between_batches(const Inference & inference) override { adapters_.run_job(inference); }
@@ -38,6 +40,7 @@ private:
     AdapterRegistry adapters_{launch_.settings};
     Invocations invocations_{launch_, adapters_};
     std::optional<MultiModel> multi_model_;
+    uint64_t max_body_ = 0;
     std::atomic<server_http_context *> http_ = nullptr;
     bool is_router_ = false;
     bool adding_own_route_ = false;

@@ -49,20 +49,22 @@ public:
 
     bool null() override { return scalar(""); }
     bool boolean(bool value) override { return scalar(value ? "true" : "false"); }
-    bool number_integer(number_integer_t) override { return scalar(""); }
-    bool number_unsigned(number_unsigned_t) override { return scalar(""); }
-    bool number_float(number_float_t, const string_t &) override { return scalar(""); }
-    bool string(string_t & value) override { return scalar(value); }
+    bool number_integer(number_integer_t value) override { return number(value); }
+    bool number_unsigned(number_unsigned_t value) override { return number(value); }
+    bool number_float(number_float_t value, const string_t &) override { return number(value); }
+    bool string(string_t & value) override { return input() && scalar(value); }
     bool binary(binary_t &) override { return scalar(""); }
-    bool start_object(size_t) override { return descend(); }
-    bool start_array(size_t) override { return scalar("") && descend(); }
+    bool start_object(size_t) override { return input() && descend(); }
+    bool start_array(size_t) override { return input() && scalar("") && descend(); }
     bool end_object() override { return depth_--; }
     bool end_array() override { return depth_--; }
 
     bool key(string_t & name) override {
         if (depth_ > 1) return true;
         if (outline.size() >= most_keys) throw HttpError(400, "The body has over ", most_keys, " keys.");
-        value_ = &(outline[name] = "");
+        key_ = name;
+        inputs_ = 0;
+        outline[name] = "";
         return true;
     }
 
@@ -71,11 +73,26 @@ public:
     }
 
 private:
-    static constexpr size_t most_keys = 1024, longest_value = 4096;
+    static constexpr size_t most_keys = 1024, longest_value = 4096, most_inputs = 2048, most_probabilities = 100;
 
     bool scalar(std::string_view value) {
         if (depth_ == 0) throw HttpError(400, "The body must be a JSON object.");
-        if (depth_ == 1 && value.size() <= longest_value) *value_ = value;
+        if (depth_ == 1 && value.size() <= longest_value) outline[key_] = value;
+        return true;
+    }
+
+    bool number(double value) {
+        if (depth_ == 1 && value > most_probabilities && (key_ == "n_probs" || key_.ends_with("logprobs")))
+            throw HttpError(400, key_, " may be at most ", most_probabilities, ".");
+        return scalar("");
+    }
+
+    // Each becomes a task and a result. A number in such a list is only a token.
+    bool input() {
+        if (depth_ != 2 || ++inputs_ <= most_inputs) return true;
+        for (const char * list : {"input", "content", "prompt", "documents", "texts"})
+            if (key_ == list)
+                throw HttpError(400, key_, " may list at most ", most_inputs, " items. Split the request.");
         return true;
     }
 
@@ -85,7 +102,8 @@ private:
     }
 
     size_t depth_ = 0;
-    std::string * value_ = nullptr;
+    std::string key_;
+    size_t inputs_ = 0;
 };
 
 } // namespace

@@ -20,7 +20,7 @@ using Outline = std::map<std::string, std::string, std::less<>>;
 constexpr size_t deepest_json = 128;
 
 // All of these throw an HttpError, whose message never quotes a prompt.
-Outline outline_of(std::string_view json);
+Outline outline_of(std::string_view json); // also refuses a small request for a huge answer
 std::optional<std::string> route_attribute(std::string_view custom_attributes);
 std::string checked_route(std::string_view route);
 std::string route_by_shape(const Outline & body, Task task);

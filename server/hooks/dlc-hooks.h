@@ -32,6 +32,9 @@ struct Hooks {
     virtual Handler wrap_route(const std::string & /*method*/, const std::string & /*path*/, Handler handler) {
         return handler;
     }
+    virtual bool is_public(const std::string & /*path*/) { return false; }
+    // Whether an exception from a handler is due to the request, which makes it a 400.
+    virtual bool blames_caller(const server_http_req &, const std::exception &) { return false; }
     virtual void before_load(common_params &) {}
     virtual void add_child_variables(const std::string & /*model*/, std::vector<std::string> &) {}
 

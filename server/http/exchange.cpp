@@ -24,8 +24,9 @@ public:
         content_type = inner_->content_type;
         status = inner_->status;
         headers = inner_->headers;
-        data = std::move(inner_->data);
+        // A stream keeps its first chunk in `data`, and sends it itself.
         if (inner_->is_stream()) next = [this](std::string & chunk) { return inner_->next(chunk); };
+        else data = std::move(inner_->data);
     }
 
     void on_complete() override { inner_->on_complete(); }
@@ -49,6 +50,10 @@ std::string header(const Request & request, std::string_view name) {
     for (const auto & [key, value] : request.headers)
         if (text::lower(key) == wanted) return std::string(text::trim(value));
     return "";
+}
+
+void erase_header(Request & request, std::string_view name) {
+    std::erase_if(request.headers, [&](const auto & entry) { return text::lower(entry.first) == text::lower(name); });
 }
 
 Response json_response(std::string body, int status) {

@@ -13,8 +13,12 @@ using Handler = server_http_context::handler_t;
 // A handler that owns its request, so that it may rewrite it, and that may throw an HttpError.
 using Step = std::function<Response(Request &)>;
 
+constexpr const char * attributes_header = "X-Amzn-SageMaker-Custom-Attributes";
+
 // Trimmed, and empty where absent.
 std::string header(const Request & request, std::string_view name);
+
+void erase_header(Request & request, std::string_view name);
 
 Response json_response(std::string body, int status = 200);
 std::string error_body(int status, const std::string & message);

@@ -1,6 +1,7 @@
 #include "gate.h"
 
 #include "core/routing.h"
+#include "core/uploads.h"
 #include "json.h"
 #include "start/report.h"
 
@@ -41,6 +42,7 @@ public:
                 if (gate_.phase >= Phase::draining) throw stopping;
                 if (traffic == inference) gate_.admission.enter(body_bytes_);
                 admitted_ = traffic == inference;
+                current_upload.reset(); // from here on, admission counts the body
                 return step(own);
             },
             request_);

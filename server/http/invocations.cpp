@@ -20,7 +20,7 @@ void Invocations::set_model(const Sizing & sizing, uint64_t max_body) {
 }
 
 Response Invocations::invoke(Request & request) {
-    const auto route = route_attribute(header(request, "X-Amzn-SageMaker-Custom-Attributes"));
+    const auto route = route_attribute(header(request, attributes_header));
     switch (format_of(header(request, "Content-Type"))) {
     case BodyFormat::json_lines:
         if (const auto id = header(request, session_header); !id.empty()) sessions_.require(id, now());
@@ -55,14 +55,13 @@ Response Invocations::invoke_json(Request & request, std::optional<std::string> 
 Response Invocations::call_route(Request & request) {
     const auto route = routes_.find(request.path);
     if (route == routes_.end()) throw HttpError(400, "This llama.cpp has no route ", request.path, ".");
-    if (task_) {
-        if (const auto id = header(request, session_header); !id.empty()) sessions_.require(id, now());
-        if (work_of(request.path) == Work::generation && is_encoder_)
-            throw HttpError(400, "This model is for ", name_of(*task_), ", and cannot serve ", request.path, ".");
-    }
-    // llama-server logs a parse error with the text around it, which may be a prompt.
-    if (request.files.empty()) outline_of(request.body);
+    if (const auto id = header(request, session_header); !id.empty()) sessions_.require(id, now());
+    erase_header(request, session_header); // a router's child does not know the router's sessions
+    if (is_encoder_ && work_of(request.path) == Work::generation)
+        throw HttpError(400, "This model is for ", name_of(*task_), ", and cannot serve ", request.path, ".");
+    outline_of(request.body); // for its limits
     auto adapter = adapters_.select(request);
+    request.path.insert(0, api_prefix_); // a router passes the path on
     return holding(std::move(adapter), route->second(request));
 }
 

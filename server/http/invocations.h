@@ -11,7 +11,8 @@ namespace dlc {
 class Invocations {
 public:
     Invocations(const Launch & launch, AdapterRegistry & adapters)
-        : has_token_limit_(launch.options.has("--n-predict")), sessions_enabled_(launch.settings.sessions),
+        : api_prefix_(launch.api_prefix), has_token_limit_(launch.options.has("--n-predict")),
+          sessions_enabled_(launch.settings.sessions),
           sessions_(launch.settings.max_sessions, launch.settings.session_lifetime), adapters_(adapters) {}
 
     // All of these come before the first request.
@@ -29,6 +30,7 @@ private:
     Response invoke_json(Request & request, std::optional<std::string> route, const Outline & body);
     std::optional<Response> manage_session(const Request & request, const Outline & body);
 
+    const std::string api_prefix_;
     const bool has_token_limit_;
     const bool sessions_enabled_;
     Sessions sessions_;

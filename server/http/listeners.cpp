@@ -8,6 +8,14 @@ namespace dlc {
 namespace {
 
 constexpr int stalled_client_seconds = 60;
+constexpr uint64_t small_body = 64 * 1024;
+constexpr Seconds upload_patience{20};
+
+uint64_t body_size(const httplib::Request & request, uint64_t limit) {
+    if (request.has_header("Transfer-Encoding")) return limit; // not known yet
+    const uint64_t length = request.get_header_value_u64("Content-Length");
+    return length > limit ? 0 : length; // that one is refused unread
+}
 
 // Each task is one connection.
 class CountingQueue : public httplib::TaskQueue {
@@ -18,6 +26,7 @@ public:
         open_connections++;
         const bool taken = inner_->enqueue([serve = std::move(serve)] {
             serve();
+            current_upload.reset();
             open_connections--;
         });
         open_connections -= !taken;
@@ -42,8 +51,22 @@ void Listeners::add(httplib::Server & server) {
     }
     server.new_task_queue = [make = server.new_task_queue] { return new CountingQueue(make()); };
 
+    server.set_pre_request_handler([this](const httplib::Request & request, httplib::Response & response) {
+        try {
+            if (const uint64_t size = body_size(request, max_body_); size > small_body)
+                current_upload = uploads_.reserve(size, upload_patience);
+            return httplib::Server::HandlerResponse::Unhandled;
+        } catch (const HttpError & error) {
+            response.status = error.status;
+            response.set_header("Retry-After", "1");
+            response.set_content(error_body(error.status, error.what()), "application/json");
+            return httplib::Server::HandlerResponse::Handled;
+        }
+    });
+
     server.set_post_routing_handler([this](const httplib::Request &, httplib::Response & response) {
-        if (response.status == 413 && response.body.empty()) {
+        current_upload.reset();
+        if (response.status == 413 && !response.has_header("Content-Type")) {
             const std::string message = text::cat("The body is over the limit of ", text::mebibytes(max_body_),
                                                   " (DLC_MAX_BODY_MB), or of 1 MiB for a URL-encoded form.");
             response.set_content(error_body(413, message), "application/json");
@@ -56,6 +79,7 @@ void Listeners::add(httplib::Server & server) {
 
 void Listeners::limit_bodies(uint64_t bytes) {
     max_body_ = bytes;
+    uploads_.set_budget(2 * bytes);
     for (auto * server : servers_) server->set_payload_max_length(bytes);
 }
 

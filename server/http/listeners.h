@@ -1,6 +1,7 @@
 // Connection-level behaviour of llama-server's HTTP listeners.
 #pragma once
 
+#include "core/uploads.h"
 #include "gate.h"
 #include "start/launch.h"
 
@@ -22,6 +23,7 @@ private:
     const Gate & gate_;
     std::vector<httplib::Server *> servers_;
     std::atomic<uint64_t> max_body_ = 0;
+    Uploads uploads_;
 };
 
 } // namespace dlc

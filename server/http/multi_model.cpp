@@ -143,8 +143,11 @@ Response MultiModel::list(const Request & request) {
 Response MultiModel::invoke(Request & request) {
     const std::string name = request.get_param("name");
     const auto child = find(name);
-    request.path = "/invocations";
-    return holding(child, router_.proxy_request(request, "POST", name, true));
+    request.path = launch_.api_prefix + "/invocations";
+    Response response = router_.proxy_request(request, "POST", name, true);
+    if (response->status == 500 && !response->content_type.starts_with("application/json"))
+        throw HttpError(500, "The model '", name, "' stopped while it served this request. The log says why.");
+    return holding(child, std::move(response));
 }
 
 std::shared_ptr<MultiModel::Child> MultiModel::find(const std::string & name) {

@@ -13,15 +13,25 @@ using Connection = server_http_context::ws_conn;
 
 struct Frame {
     std::string payload;
-    bool is_text;
+    std::optional<HttpError> fault;
 };
+
+Frame frame_of(int kind, std::string payload, uint64_t max_bytes) {
+    constexpr int text_frame = 1;
+    if (kind != text_frame)
+        return {"", HttpError(400, "Send each request as a text frame of JSON, not as a binary one.")};
+    if (payload.size() > max_bytes)
+        return {"",
+                HttpError(413, "The frame is over the limit of ", text::mebibytes(max_bytes), " (DLC_MAX_BODY_MB).")};
+    return {std::move(payload), std::nullopt};
+}
 
 // Frames that wait for their turn. When it is full the reader waits, and so does the client.
 class Inbox {
 public:
     void put(Frame frame) {
         std::unique_lock lock(mutex_);
-        changed_.wait(lock, [&] { return closed_ || frames_.size() < 8; });
+        changed_.wait(lock, [&] { return closed_ || frames_.size() < 2; });
         frames_.push_back(std::move(frame));
         changed_.notify_all();
     }
@@ -54,12 +64,11 @@ private:
 // A frame has no headers, so it names its route in its body.
 void prepare(Request & request) {
     const Outline body = outline_of(request.body);
-    std::erase_if(request.headers, [&](const auto & entry) {
-        const std::string name = text::lower(entry.first);
-        return name == "content-type" || (name == "x-amzn-sagemaker-custom-attributes" && body.contains("route"));
-    });
-    if (body.contains("route"))
-        request.headers["X-Amzn-SageMaker-Custom-Attributes"] = "route=" + checked_route(body.at("route"));
+    erase_header(request, "Content-Type");
+    if (body.contains("route")) {
+        erase_header(request, attributes_header);
+        request.headers[attributes_header] = "route=" + checked_route(body.at("route"));
+    }
     if (!body.empty() && !body.contains("stream")) add_key(request.body, "stream", "true");
 }
 
@@ -84,8 +93,7 @@ void answer_frames(const Request & upgrade, Connection & connection, const Handl
     while (auto frame = inbox.take()) {
         Request request{{}, upgrade.headers, upgrade.path, "", std::move(frame->payload), {}, closed};
         const auto step = [&](Request & own) {
-            if (!frame->is_text)
-                throw HttpError(400, "Send each request as a text frame of JSON, not as a binary one.");
+            if (frame->fault) throw *frame->fault;
             prepare(own);
             return invoke(own);
         };
@@ -97,12 +105,13 @@ void answer_frames(const Request & upgrade, Connection & connection, const Handl
 
 } // namespace
 
-void serve_websocket(const Request & upgrade, Connection & connection, const Handler & invoke) {
+void serve_websocket(const Request & upgrade, Connection & connection, uint64_t max_bytes, const Handler & invoke) {
     // This thread keeps reading while another answers, since pings and the close arrive meanwhile.
     Inbox inbox;
     const std::jthread answering([&] { answer_frames(upgrade, connection, invoke, inbox); });
     std::string payload;
-    for (int kind; !inbox.closed() && (kind = connection.read(payload));) inbox.put({std::move(payload), kind == 1});
+    for (int kind; !inbox.closed() && (kind = connection.read(payload));)
+        inbox.put(frame_of(kind, std::move(payload), max_bytes));
     inbox.close();
 }
 

@@ -6,6 +6,7 @@
 namespace dlc {
 
 // Returns when the connection closes, which cancels the work.
-void serve_websocket(const Request & upgrade, server_http_context::ws_conn & connection, const Handler & invoke);
+void serve_websocket(const Request & upgrade, server_http_context::ws_conn & connection, uint64_t max_bytes,
+                     const Handler & invoke);
 
 } // namespace dlc

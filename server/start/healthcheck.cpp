@@ -24,7 +24,8 @@ std::vector<std::string> arguments_of_server() {
     return servers.empty() ? std::vector<std::string>() : servers.begin()->second;
 }
 
-httplib::Result probe(const Options & options) {
+httplib::Result probe(const Launch & launch) {
+    const Options & options = launch.options;
     const std::string hosts = *options.value("--host");
     std::string host = hosts.substr(0, hosts.find(','));
     if (host == "0.0.0.0") host = "127.0.0.1";
@@ -37,14 +38,14 @@ httplib::Result probe(const Options & options) {
     client->enable_server_certificate_verification(false); // its name is not "localhost", and nothing secret is sent
     client->set_connection_timeout(2);
     client->set_read_timeout(2);
-    return client->Get(options.value("--api-prefix").value_or("") + "/health");
+    return client->Get(launch.api_prefix + "/health");
 }
 
 } // namespace
 
 int healthcheck() {
     try {
-        const auto answer = probe(Launch::read(arguments_of_server()).options);
+        const auto answer = probe(Launch::read(arguments_of_server()));
         if (answer && answer->status == 200) return 0;
         fprintf(stderr, "dlc: not ready: %s\n", (answer ? answer->body : httplib::to_string(answer.error())).c_str());
     } catch (const Refusal & refusal) {

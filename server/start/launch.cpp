@@ -2,6 +2,7 @@
 
 #include "arg.h"
 #include "core/discovery.h"
+#include "preset.h"
 #include "report.h"
 
 #include <unistd.h>
@@ -11,6 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+const fs::path config_file = "/etc/llama.cpp/config.ini";
 const fs::path draft_folder = "/opt/ml/additional-model-data-sources/draft_model";
 
 std::vector<Option> catalogue() {
@@ -28,6 +30,30 @@ std::vector<Option> catalogue() {
                            arg.env ? arg.env : ""});
     }
     return options;
+}
+
+// llama-server reads it too. Here it keeps our defaults from overriding it.
+void read_config_file(Options & options) try {
+    if (!fs::exists(config_file)) return;
+    common_preset_context context(LLAMA_EXAMPLE_SERVER);
+    context.ignore_unknown_keys = true;
+    common_preset preset;
+    const auto sections = context.load_from_ini(config_file, preset);
+    if (sections.contains(COMMON_PRESET_DEFAULT_NAME)) preset.merge(sections.at(COMMON_PRESET_DEFAULT_NAME));
+    for (const auto & [arg, value] : preset.options) {
+        if (arg.is_preset_only || arg.value_hint_2 || options.has(arg.args[0])) continue;
+        options.set(arg.args[0], arg.value_hint ? value : text::to_switch(value).value_or(true) ? "true" : "false");
+    }
+} catch (const std::runtime_error & error) {
+    throw bad_input(config_file.string(), ": ", error.what());
+}
+
+// Flags such as --gpt-oss-20b-default set a port and sizes for a desktop, behind the back of every other setting.
+void refuse_built_in_models(const Options & options) {
+    for (const auto & flag : options.arguments())
+        if (flag.starts_with("--") && flag != "--spec-default" &&
+            (flag.ends_with("-default") || flag.ends_with("b-spec")))
+            throw bad_input(flag, " is a preset for a desktop. Name its model with --hf-repo instead.");
 }
 
 bool has_any(const Options & options, std::initializer_list<const char *> flags) {
@@ -68,13 +94,15 @@ Launch Launch::read(std::vector<std::string> arguments) {
     const Environment environment = process_environment();
     const Settings settings = Settings::read(environment);
     Options options(catalogue(), arguments, environment);
+    read_config_file(options);
+    refuse_built_in_models(options);
     const Role role = role_of(settings, options);
 
     if (settings.platform_port && role != Role::child_of_router)
         options.set("--port", text::cat(*settings.platform_port));
     if (!options.has("--port")) options.set("--port", text::cat(settings.default_port));
     if (!options.has("--host")) options.set("--host", "0.0.0.0");
-    return {settings, options, role};
+    return {settings, options, role, options.value("--api-prefix").value_or("")};
 }
 
 bool Launch::only_prints() const {

@@ -11,6 +11,7 @@ struct Launch {
     Settings settings;
     Options options;
     Role role;
+    std::string api_prefix;
 
     // Also settles the address. Throws a Refusal.
     static Launch read(std::vector<std::string> arguments);

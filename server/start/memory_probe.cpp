@@ -54,7 +54,10 @@ MemoryProbe::Need MemoryProbe::measure(const common_params & params) const {
     Need need;
     for (const auto & row : common_memory_breakdown_rows(context.get())) {
         if (row.kind == row.DEVICE) {
-            need.fits_gpus &= row.model + row.context + row.compute + params.fit_params_target[0] <= uint64_t(row.free);
+            const int64_t room =
+                row.free - int64_t(row.model + row.context + row.compute + params.fit_params_target[0]);
+            need.gpu_room = std::min(need.gpu_room, room);
+            need.gpu_overflow += std::max<int64_t>(0, -room);
         } else {
             need.weights += row.model;
             need.cache += row.context;

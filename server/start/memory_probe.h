@@ -13,7 +13,8 @@ public:
         uint64_t weights = 0; // these three are in the host's memory
         uint64_t cache = 0;
         uint64_t scratch = 0;
-        bool fits_gpus = true;
+        int64_t gpu_room = INT64_MAX; // what stays free on the fullest GPU; negative if too little
+        uint64_t gpu_overflow = 0;    // what all the GPUs together lack
     };
 
     // Both throw a Refusal, with llama.cpp's own reason.

@@ -90,7 +90,7 @@ public:
     uint64_t choose_shape(const Wishes & wishes) {
         const auto shapes = ladder(wishes);
         Shape shape = largest_fitting(shapes, [&](Shape candidate) { return fits_with_room(candidate); });
-        if (!cost(shape).fits_gpus) return split_between_gpu_and_host(wishes);
+        if (cost(shape).gpu_room < 0) return split_between_gpu_and_host(wishes);
         if (cost(shape).total() > *memory_.amount) throw too_large(shape);
         adopt(shape, wishes);
         params_.fit_params &= has_gpu(); // on a CPU it would only repeat this work, against the host's memory
@@ -113,7 +113,7 @@ public:
 private:
     struct Cost : MemoryProbe::Need {
         uint64_t process;
-        uint64_t total() const { return process + weights + cache + scratch; }
+        uint64_t total() const { return process + weights + cache + scratch + gpu_overflow; }
     };
 
     const Cost & cost(Shape shape) {
@@ -122,7 +122,9 @@ private:
         common_params trial = params_;
         apply(shape, trial, options_, whole_input_);
         known->second = {probe_.measure(trial), process_};
-        known->second.cache += draft_bytes_per_token_ * trial.n_ctx;
+        const uint64_t draft_cache = draft_bytes_per_token_ * trial.n_ctx;
+        known->second.cache += draft_cache;
+        known->second.gpu_room -= companion_bytes(params_) + draft_cache; // where there is a GPU, they go there too
         return known->second;
     }
 
@@ -131,15 +133,17 @@ private:
         // The probe itself spends memory on each token, so it is spared shapes that are plainly too large.
         if (uint64_t(shape.slots) * shape.context > *memory_.amount / 2048) return false;
         const Cost & need = cost(shape);
-        return need.fits_gpus && need.total() + (need.cache + need.scratch) / 3 <= *memory_.amount;
+        return need.gpu_room >= 0 && need.total() + (need.cache + need.scratch) / 3 <= *memory_.amount;
     }
 
     // llama.cpp decides which layers stay on the host, for one modest slot.
     uint64_t split_between_gpu_and_host(const Wishes & wishes) {
         const int context = wishes.context.value_or(std::min(wishes.trained_context, 4096));
-        adopt({wishes.slots.value_or(1), context}, wishes);
+        const Shape shape{wishes.slots.value_or(1), context};
+        if (cost(shape).total() > *memory_.amount) throw too_large(shape);
+        adopt(shape, wishes);
         warn("The model does not fit in GPU memory, so part of it runs on the CPU.");
-        return *memory_.amount / 8;
+        return *memory_.amount - cost(shape).total();
     }
 
     void adopt(Shape shape, const Wishes & wishes) {
@@ -156,9 +160,10 @@ private:
 
     Refusal too_large(Shape shape) {
         const Cost & need = cost(shape);
-        return missing("The model needs ", text::mebibytes(need.total()), " (", text::mebibytes(need.weights),
-                       " of weights, with ", shape.slots, " x ", shape.context, " tokens of context), and there are ",
-                       budget(), ". Give it more memory, a smaller quantization, or less --ctx-size and --parallel.");
+        return missing("The model needs ", text::mebibytes(need.total()), " (",
+                       text::mebibytes(need.weights + need.gpu_overflow), " of weights, with ", shape.slots, " x ",
+                       shape.context, " tokens of context), and there are ", budget(),
+                       ". Give it more memory, a smaller quantization, or less --ctx-size and --parallel.");
     }
 
     common_params & params_;

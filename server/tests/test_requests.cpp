@@ -2,6 +2,7 @@
 #include "core/framing.h"
 #include "core/routing.h"
 #include "core/sessions.h"
+#include "core/uploads.h"
 #include "support.h"
 
 #include <doctest/doctest.h>
@@ -92,4 +93,24 @@ TEST_CASE("the queue is bounded by count and by bytes") {
     CHECK_NOTHROW(admission.enter(20));
     CHECK(admission.prometheus().c_str() == doctest::Contains("{le=\"0.25\"} 0\n"));
     CHECK(admission.prometheus().c_str() == doctest::Contains("{le=\"0.5\"} 1\n"));
+}
+
+TEST_CASE("a small request cannot ask for a huge answer") {
+    const auto listing = [](const char * item) {
+        return text::cat("{\"input\":[", text::join(std::vector<std::string>(2049, item), ","), "]}");
+    };
+    CHECK_COMPLAINT(outline_of(listing("\"a\"")), "at most 2048");
+    CHECK_COMPLAINT(outline_of(listing("[1]")), "at most 2048");
+    CHECK_NOTHROW(outline_of(listing("1")));
+    CHECK_COMPLAINT(outline_of(R"({"top_logprobs": 101})"), "at most 100");
+    CHECK_NOTHROW(outline_of(R"({"n_probs": 100, "max_tokens": 101})"));
+}
+
+TEST_CASE("uploads take turns") {
+    Uploads uploads;
+    uploads.set_budget(100);
+    auto first = uploads.reserve(60, Seconds(0));
+    CHECK_COMPLAINT(uploads.reserve(60, Seconds(0)), "429");
+    first.reset();
+    CHECK(uploads.reserve(60, Seconds(0)));
 }
