@@ -7,7 +7,6 @@ from dlc.models.samples import gguf_in
 
 
 def test_a_run_is_saved_and_gates_a_later_one(dlc, engine, image, models, tmp_path):
-    before = engine.sdk.api.inspect_image(image.id)["RepoTags"]
     bench = ("bench", "--image", image.id, "--rounds", "1", "--model", models.chat)
     table = dlc(*bench, "--peer", image.id, "--measure", "start", "size", "transfer", "--out", tmp_path).out
     assert table == (tmp_path / "bench.md").read_text()
@@ -17,7 +16,7 @@ def test_a_run_is_saved_and_gates_a_later_one(dlc, engine, image, models, tmp_pa
     assert rows.keys() == {"Start to first token", "Image, gzipped", "Push", "Pull"}
     assert all(row["samples"].keys() == {"dlc", image.id} for row in rows.values())
     assert rows["Image, gzipped"]["leads"] == {image.id: 1}
-    assert engine.sdk.api.inspect_image(image.id)["RepoTags"] == before
+    assert not engine.sdk.api.images("127.0.0.1:*/peer")
 
     gate = (*bench, "--peer", "none", "--measure", "size", "--baseline", tmp_path / "bench.json")
     dlc(*gate)
