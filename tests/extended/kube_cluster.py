@@ -81,6 +81,7 @@ def control_plane(folder):
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
             "endpoint-reconciler-type": "none",
+            "watch-cache": "false",  # it needs a newer etcd than conda-forge's
             "secure-port": secure,
             "cert-dir": folder,
             "token-auth-file": folder / "tokens.csv",

@@ -43,7 +43,7 @@ class Node:
         elif name not in self.replicas:
             self._cluster.api("POST", f"{path}/binding", {"metadata": {"name": name}, "target": {"name": NODE}})
             self.replicas[name] = self._new_replica()
-            self._cluster.api("PATCH", f"{path}/status", {"status": self._start(name, pod["spec"])})
+            self._cluster.api("PATCH", f"{path}/status", {"status": self._start(name, pod["spec"])}).raise_for_status()
 
     def _start(self, name, spec):
         try:

@@ -13,10 +13,11 @@ import yaml
 from dlc.aws.session import Aws
 from dlc.errors import Failed
 from dlc.ship.deployment import Deployment
+from dlc.ship.eks.health import is_rolled_out
 from dlc.ship.eks.rollout import KINDS
 from dlc.verify.rehearsal.replica import fetcher_variables
 from dlc.verify.remote.stage import Stage, dlc_json, run_dlc
-from dlc.verify.server import PARIS, wait_for
+from dlc.verify.server import PARIS, chat_body, wait_for
 from tests.extended.kube_cluster import USER, control_plane
 from tests.extended.kubelet import kubelet
 
@@ -47,8 +48,8 @@ def cluster(stage, tmp_path_factory):
 
 @pytest.fixture
 def name(cluster):
-    """Of both a deployment and its namespace. It starts as a Service's variables would have to, to upset the server."""
-    name = f"dlc-{uuid.uuid4().hex[:8]}"
+    """Of both a deployment and its namespace."""
+    name = f"chat-{uuid.uuid4().hex[:8]}"
     cluster.kubectl("create", "namespace", name)
     cluster.kubectl("label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
     cluster.kubectl("apply", "-n", name, "-f-", stdin=re.search(r"```yaml\n(.*?)```", PAGE.read_text(), re.DOTALL)[1])
@@ -59,6 +60,7 @@ def name(cluster):
 @pytest.fixture
 def deploy(stage, name):
     what = (f"--name={name}", f"--image={stage.reference}", "--model=s3://models/chat/", "--cpus=1", "--yes")
+    what += ("--timeout=5m",)
     return lambda *options: dlc_json("deploy", "eks", *what, f"--context={USER}", f"--namespace={name}", *options)
 
 
@@ -76,7 +78,7 @@ def test_deploy_invoke_update_fail_and_undeploy(cluster, deploy, name, monkeypat
     with pytest.raises(Failed, match="401"):
         run_dlc("invoke", name, f"--prompt={PARIS}")
     monkeypatch.setenv("LLAMA_API_KEY", KEY)
-    assert "Paris" in run_dlc("invoke", name, "--stream", "--data", json.dumps(question()))
+    assert "Paris" in run_dlc("invoke", name, "--stream", "--data", json.dumps(chat_body()))
 
     # What an autoscaler has decided outlives both the same input and an update.
     cluster.kubectl("scale", "deployment", name, "-n", name, "--replicas=2")
@@ -89,22 +91,20 @@ def test_deploy_invoke_update_fail_and_undeploy(cluster, deploy, name, monkeypat
     assert deploy(*second)["change"] == "updated"
     updated = objects(cluster, name)
     assert "HorizontalPodAutoscaler" not in updated and "annotations" not in updated["ServiceAccount"]["metadata"]
-    assert dlc_json("invoke", name, "--data", json.dumps(question()))["model"] == "$(DLC_CPUS)"
+    assert dlc_json("invoke", name, "--data", json.dumps(chat_body()))["model"] == "$(DLC_CPUS)"
 
-    with pytest.raises(Failed, match=r"(?s)container server .* ended with status 2.*The log ends:.*DLC_NO_SUCH"):
-        deploy("--env=DLC_NO_SUCH=1", "--tag=new=1", "--max-replicas=2")
+    with pytest.raises(
+        Failed, match=r"(?s)container server .* ended with status 2.*The log ends:.*SM_LLAMACPP_NO_SUCH"
+    ):
+        deploy("--env=SM_LLAMACPP_NO_SUCH=1", "--tag=new=1", "--max-replicas=2")
     restored = objects(cluster, name)
     assert {kind: each.get("spec") for kind, each in restored.items()} == {k: e.get("spec") for k, e in updated.items()}
-    assert deploy(*second)["change"] in ("unchanged", "updated")
+    wait_for(lambda: is_rolled_out(objects(cluster, name)["Deployment"]), "the failed pod to go")
     assert deploy(*second)["change"] == "unchanged"
 
     run_dlc("undeploy", name)
     assert objects(cluster, name) == {}
     assert json.loads(cluster.kubectl("get", "pods", "-n", name, "-ojson"))["items"] == []
-
-
-def question():
-    return {"messages": [{"role": "user", "content": PARIS}], "temperature": 0, "max_tokens": 16}
 
 
 def test_a_quota_is_named_and_nothing_is_left(cluster, deploy, name):

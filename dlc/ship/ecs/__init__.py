@@ -8,6 +8,7 @@ from dlc.aws.calls import Call
 from dlc.errors import BadInput, Failed
 from dlc.ship import images, resources
 from dlc.ship.containers import http, planning
+from dlc.ship.containers.workload import FETCHER, SERVER
 from dlc.ship.deployment import Deployment, Resource
 from dlc.ship.ecs import account, network, requests, rollout
 from dlc.ship.ecs.discovery import discover
@@ -53,7 +54,7 @@ class Ecs(Platform[EcsOptions]):
         log_group = resources.log_group(plan, options.log_group or f"/dlc/ecs/{name}")
         execution_role, task_role = account.plan_roles(plan, options, planned, log_group)
         public = exposed or (options.public_ip and bool(plan.request.security_groups))
-        plan.details |= {"cluster": cluster, "log_group": log_group, "public": public}
+        plan.details |= {"cluster": cluster, "log_group": log_group, "public": public, "failed_task": None}
         around = requests.Surroundings(
             region=plan.region,
             cluster=cluster,
@@ -84,18 +85,24 @@ class Ecs(Platform[EcsOptions]):
             return Status("absent", False, f"The cluster {service.cluster} has no such service.")
         facts = {"cluster": service.cluster, "tasks": f"{live['runningCount']} of {live['desiredCount']} running"}
         state = primary_rollout(live).get("rolloutState") or live["status"]
-        if not (is_steady(live) and live["runningCount"]):
+        # A server that keeps crashing counts as running for part of the time.
+        task_url = service.task_url(public=deployment.details["public"]) if is_steady(live) else None
+        if task_url is None:
             return Status(state, False, service.trouble(live, live["taskDefinition"]), facts)
-        return Status(state, True, facts=facts | {"url": self._url(deployment, live) or ""})
+        return Status(state, True, facts=facts | {"url": self._balancer_url(live) or task_url})
 
     def logs(self, deployment: Deployment, *, since: float, follow: bool) -> Iterator[str]:
-        group = deployment.details["log_group"]
-        return logs.read(self.aws, group, since=since, follow=follow, stream_prefix=f"{deployment.name}/")
+        group, task = deployment.details["log_group"], None if follow else deployment.details.get("failed_task")
+        for stream in (f"{FETCHER}/{task}", f"{SERVER}/{task}") if task else ("",):
+            yield from logs.read(
+                self.aws, group, since=since, follow=follow, stream_prefix=f"{deployment.name}/{stream}"
+            )
 
     def invoke(self, deployment: Deployment, invocation: Invocation) -> Iterator[bytes]:
         if invocation.url:
             return http.invoke(invocation.url, invocation)
-        if (live := self._service(deployment).describe()) and (url := self._url(deployment, live)):
+        service, public = self._service(deployment), deployment.details["public"]
+        if (live := service.describe()) and (url := self._balancer_url(live) or service.task_url(public=public)):
             return http.invoke(url, invocation, _PRIVATE)
         raise Failed(f"'{deployment.name}' has no healthy task.", f"`dlc status {deployment.name}` says why.")
 
@@ -105,11 +112,11 @@ class Ecs(Platform[EcsOptions]):
     def _service(self, deployment: Deployment) -> Service:
         return Service(self.aws, deployment.details["cluster"], deployment.name)
 
-    def _url(self, deployment: Deployment, live: requests.Document) -> str | None:
+    def _balancer_url(self, live: requests.Document) -> str | None:
         for balancer in live.get("loadBalancers", ()):
             if url := network.balancer_url(self.aws, balancer["targetGroupArn"]):
                 return url
-        return self._service(deployment).task_url(public=deployment.details["public"])
+        return None
 
     def _remove_autoscaler(self, _: Deployment, autoscaler: Resource) -> None:
         """Its policy and alarms go with it."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from dlc.aws.calls import Call
-from dlc.errors import BadInput
+from dlc.errors import BadInput, Failed
 from dlc.ship.containers.planning import Planned
 from dlc.ship.containers.workload import Workload
 from dlc.ship.deployment import Resource
@@ -131,7 +131,13 @@ class Rollout:
             Call("ecs", "UntagResource", {"resourceArn": arn, "tagKeys": removed}).send(self._plan.aws)
 
     def _await(self, started: Document, ledger: Ledger) -> None:
-        self._service.await_rollout(started, self._plan.request.timeout, ledger.report)
+        try:
+            self._service.await_rollout(started, self._plan.request.timeout, ledger.report)
+        except Failed:
+            # The log that is shown must be this task's, not that of the old tasks which still serve.
+            if task := self._service.last_stopped(started["taskDefinition"]):
+                ledger.note(failed_task=task["taskArn"].rpartition("/")[2])
+            raise
 
     def _add_autoscaler(self) -> None:
         plan, workload, cluster = self._plan, self._planned.workload, self._around.cluster

@@ -63,10 +63,8 @@ class Service:
 
     def trouble(self, service: Document, definition: str) -> str:
         """Why the last task of `definition` stopped; or where none did, the service's last event."""
-        stopped = [task for task in self._tasks("STOPPED") if task["taskDefinitionArn"] == definition]
-        if not stopped:
+        if (task := self.last_stopped(definition)) is None:
             return str(service["events"][0]["message"]) if service.get("events") else ""
-        task = max(stopped, key=lambda task: task["createdAt"])
         endings = [
             f"{container['name']}: {container.get('reason') or 'exit status ' + str(container['exitCode'])}"
             for container in task["containers"]
@@ -74,6 +72,10 @@ class Service:
         ]
         reason = str(task.get("stoppedReason", "A task stopped")).rstrip(".")
         return f"{reason} ({'; '.join(endings)})." if endings else f"{reason}."
+
+    def last_stopped(self, definition: str) -> Document | None:
+        stopped = (task for task in self._tasks("STOPPED") if task["taskDefinitionArn"] == definition)
+        return max(stopped, key=lambda task: task["createdAt"], default=None)
 
     def task_url(self, *, public: bool) -> str | None:
         """Of the newest healthy task."""
@@ -92,7 +94,8 @@ class Service:
     def delete(self) -> None:
         if (service := self.describe()) and service["status"] == "ACTIVE":
             Call("ecs", "DeleteService", {"cluster": self.cluster, "service": self.name, "force": True}).find(self.aws)
-        wait_for("the service's tasks to stop", lambda: self.describe() is None, _REMOVAL_SECONDS)
+        hint = "A load balancer's deregistration delay holds them up."
+        wait_for("the service's tasks to stop", lambda: self.describe() is None, _REMOVAL_SECONDS, hint)
 
     def _tasks(self, status: str) -> list[Document]:
         """At most 100, which is one page."""

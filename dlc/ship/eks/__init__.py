@@ -89,8 +89,14 @@ class Eks(Platform[EksOptions]):
     def logs(self, deployment: Deployment, *, since: float, follow: bool) -> Iterator[str]:
         # A server that waits for its fetcher has no log yet, which must not hide the fetcher's.
         options = ["--all-containers", "--prefix", "--ignore-errors", "--tail=-1", f"--since={round(since)}s"]
-        options += ["--follow", f"--max-log-requests={_MOST_FOLLOWED_CONTAINERS}"] if follow else []
-        return _kubectl(deployment).lines("read the log", "logs", rollout.selector(deployment.name), *options)
+        kubectl, selector = _kubectl(deployment), rollout.selector(deployment.name)
+        if follow:
+            options += ["--follow", f"--max-log-requests={_MOST_FOLLOWED_CONTAINERS}"]
+            yield from kubectl.lines("follow the log", "logs", selector, *options)
+            return
+        # The newest comes last, so that the tail which a failed update shows is the new pod's.
+        for pod in sorted(kubectl.select("pods", selector), key=lambda pod: pod["metadata"]["creationTimestamp"]):
+            yield from kubectl.lines("read the log", "logs", pod["metadata"]["name"], *options)
 
     def invoke(self, deployment: Deployment, invocation: Invocation) -> Iterator[bytes]:
         if invocation.url:
@@ -144,7 +150,8 @@ def _remove_object(deployment: Deployment, resource: Resource) -> None:
     kubectl = _kubectl(deployment)
     if (live := kubectl.get(resource.kind, resource.id)) and rollout.is_ours(live):
         kubectl.delete(resource.kind, resource.id)
-        wait_for(f"the {resource} to go", lambda: not kubectl.get(resource.kind, resource.id), _REMOVAL_SECONDS)
+        hint = "Check its finalizers, and that its pods' nodes answer."
+        wait_for(f"the {resource} to go", lambda: not kubectl.get(resource.kind, resource.id), _REMOVAL_SECONDS, hint)
 
 
 PLATFORM = Eks

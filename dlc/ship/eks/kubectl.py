@@ -20,7 +20,11 @@ _EXPLANATIONS: tuple[tuple[str, type[DlcError], str], ...] = (
     (r"Unauthorized|must be logged in|provide credentials|getting credentials", Missing, _SIGN_IN),
     (r"[Ff]orbidden", Missing, "docs/kubernetes.md lists the permissions that each command needs."),
     (r'namespaces? "[^"]+" not found', Missing, "Create it with `kubectl create namespace`, or pass --namespace."),
-    (r"context .*(does not exist|not found)", BadInput, "`kubectl config get-contexts` lists them."),
+    (
+        r"cannot locate context|context .*(does not exist|not found)",
+        BadInput,
+        "`kubectl config get-contexts` lists them.",
+    ),
     (r"current-context", Missing, "Pass --context; for EKS, `aws eks update-kubeconfig --name CLUSTER` sets one."),
     (r"refused|Unable to connect|no such host|timeout", Missing, "Check that `kubectl cluster-info` reaches it."),
     (r"TooManyRequests", Failed, "The API server kept throttling. Try again in a few minutes."),

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
+
 from dlc.errors import BadInput
 from dlc.ship.containers.workload import FETCHER, MODEL_FOLDER, PORT, SERVER, USER, Download, Workload
 
@@ -22,6 +24,9 @@ _STARTUP_PERIOD_SECONDS = 5
 
 DOMAIN = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+# kubectl reads y, n, 1e3 and 0o17 as booleans and numbers. PyYAML does not, and would print such text without quotes.
+yaml.SafeDumper.add_implicit_resolver("!not-text", re.compile(r"^([yYnN]|[-+.]{0,2}[0-9][-+._0-9a-fA-FoOxX]*)$"), None)
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ def pod_spec(workload: Workload, placement: Placement) -> Manifest:
         "serviceAccountName": placement.service_account or workload.name,
         # IRSA and Pod Identity mount tokens of their own.
         "automountServiceAccountToken": False,
-        # A Service named dlc-x would put DLC_X_PORT in the environment, and the server refuses unknown DLC_ names.
+        # Otherwise a Service named llama-arg, say, would set LLAMA_ARG_PORT.
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": workload.stop_seconds,
         "securityContext": {

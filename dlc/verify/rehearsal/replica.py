@@ -10,8 +10,8 @@ import docker.types
 
 from dlc.engine.client import Engine, engine_errors
 from dlc.engine.containers import Container, running
-from dlc.engine.push import pull, saved_login
 from dlc.errors import Failed
+from dlc.verify.rehearsal.services import pulled
 from dlc.verify.server import PATIENCE_SECONDS, Server, wait_for
 
 Document = Mapping[str, Any]
@@ -102,7 +102,7 @@ class Replica:
             env[item["name"]] = self._secrets(reference) if reference else expanded(item["value"], env)
         mounts = ((item["name"], item["mountPath"], item.get("readOnly", False)) for item in container["volumeMounts"])
         limits, security = container["resources"]["limits"], container["securityContext"]
-        cpus, mib = int(limits.get("cpu", "0").removesuffix("m")) / 1000, int(limits["memory"].removesuffix("Mi"))
+        cpus, mib = _quantity(limits["cpu"]), int(_quantity(limits["memory"])) >> 20
         return self._limits(cpus, mib, int(limits.get("nvidia.com/gpu", 0))) | {
             "image": container["image"],
             "command": [expanded(argument, env) for argument in container["args"]],
@@ -142,8 +142,7 @@ class Replica:
         return Server(self._start(name, options | {"ports": [port]}), port)
 
     def _start(self, name: str, options: dict[str, Any]) -> Container:
-        if not self._engine.image(options["image"]):
-            pull(self._engine, options["image"], saved_login(options["image"].partition("/")[0]))
+        self._cleanup.enter_context(pulled(self._engine, options["image"]))
         # Neither platform heeds the image's own health check.
         container = running(self._engine, healthcheck={"test": ["NONE"]}, **options)
         self.containers[name] = self._cleanup.enter_context(container)
@@ -159,6 +158,12 @@ class Replica:
                 return False
 
         wait_for(check, "the health check to pass")
+
+
+def _quantity(text: str) -> float:
+    """The API server rewrites 1000m as 1, and 1024Mi as 1Gi."""
+    number = text.rstrip("mMGi")
+    return int(number) * {"": 1, "m": 0.001, "Mi": 1 << 20, "Gi": 1 << 30}[text.removeprefix(number)]
 
 
 def expanded(text: str, env: Mapping[str, str]) -> str:

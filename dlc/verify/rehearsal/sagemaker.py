@@ -10,6 +10,7 @@ from dlc.errors import DlcError, Failed
 from dlc.verify.launcher import Launcher
 from dlc.verify.rehearsal.cloudwatch import LogDriver
 from dlc.verify.rehearsal.front import Document, Forward, Operation
+from dlc.verify.rehearsal.services import pulled
 from dlc.verify.server import Server
 
 # moto's list of instance types is years old.
@@ -48,8 +49,9 @@ class Hosting:
         (variant,) = self._sagemaker.describe_endpoint_config(EndpointConfigName=config)["ProductionVariants"]
         container = self._sagemaker.describe_model(ModelName=variant["ModelName"])["PrimaryContainer"]
         try:
-            if self._launcher.engine.require_image(container["Image"]).id != self._launcher.image.id:
-                raise Failed(f"{container['Image']} is not the image under test.")
+            with pulled(self._launcher.engine, container["Image"]) as image:
+                if image.id != self._launcher.image.id:
+                    raise Failed(f"{container['Image']} is not the image under test.")
             self._download(Location.parse(container["ModelDataSource"]["S3DataSource"]["S3Uri"]))
             self.server = self._launcher(self._folder, "serve", env=container["Environment"], ready=False)
             self.server.wait_ready()

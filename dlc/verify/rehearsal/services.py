@@ -5,10 +5,14 @@ import logging
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import docker.errors
+
 from dlc.build import programs
+from dlc.engine.client import Engine, Image
+from dlc.engine.push import pull, saved_login
 from dlc.errors import Failed, Missing
 from dlc.verify.server import wait_for
 
@@ -51,3 +55,14 @@ def registry(folder: Path) -> Iterator[str]:
             yield host
         finally:
             process.terminate()
+
+
+@contextmanager
+def pulled(engine: Engine, reference: str) -> Iterator[Image]:
+    """Afterwards the engine forgets the reference, whose registry will be gone, unless the image has no other name."""
+    try:
+        yield pull(engine, reference, saved_login(reference.partition("/")[0]))
+    finally:
+        with suppress(docker.errors.APIError):
+            if engine.sdk.images.get(reference).tags:
+                engine.sdk.api.remove_image(reference)

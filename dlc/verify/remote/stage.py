@@ -121,15 +121,7 @@ class Stage:
         return ["deploy", self.platform, *what, *options, *users, "--yes"]
 
     def _publish(self, destination: Destination) -> None:
-        self.cleanup.callback(self._forget_digests, destination.name)
         self.reference = f"{destination.name}@{destination.push(self.image.id, 'test', Progress()).digest}"
-
-    def _forget_digests(self, repository: str) -> None:
-        """The engine notes where an image was pushed. An image with no other name would go with the note."""
-        for image in self.engine.sdk.images.list():
-            for reference in image.attrs.get("RepoDigests") or () if image.tags else ():
-                if reference.startswith(f"{repository}@"):
-                    self.engine.sdk.api.remove_image(reference, force=True)
 
     def _tear_down(self) -> None:
         if Deployment.load(self.name):

@@ -144,6 +144,11 @@ def test_another_store_takes_its_keys_from_a_secret(eks):
     assert "envFrom" not in pod["containers"][0]
 
 
+@pytest.mark.parametrize("text", ["y", "N", "1e3", "0o17", "-.5e-3", "09"])
+def test_text_that_kubectl_would_read_as_a_number_or_a_boolean_is_quoted(dry_run, text):
+    assert f"value: '{text}'" in dry_run("eks", f"--env=A={text}").out
+
+
 @given(st.text(alphabet="$()A\n\"'", max_size=12))
 def test_a_users_text_survives_the_kubelets_expansion(text):
     workload = Workload("chat", "image", "amd64", 1, 512, env={"A": "expanded", "B": text})

@@ -12,7 +12,7 @@ class Rollouts:
     """Each new task definition rolls out at once, unless `stopped_reason` is set."""
 
     def __init__(self, aws):
-        self.stopped_reason, self._reasons = "", {}
+        self.stopped_reason, self.health, self._reasons = "", "HEALTHY", {}
         aws.stand_ins |= {
             "CreateService": lambda _, send: {"service": self._judged(send()["service"])},
             "UpdateService": lambda _, send: {"service": self._judged(send()["service"])},
@@ -34,11 +34,19 @@ class Rollouts:
 
     def _list_tasks(self, request, _):
         stopped = request["desiredStatus"] == "STOPPED"
-        return {"taskArns": [arn for arn, reason in self._reasons.items() if reason and stopped]}
+        return {"taskArns": [arn for arn, reason in self._reasons.items() if bool(reason) == stopped]}
 
     def _task(self, arn):
         containers = [{"name": "server", "exitCode": 3}, {"name": "fetcher", "exitCode": 0}]
-        return {"taskDefinitionArn": arn, "createdAt": 0, "stoppedReason": self._reasons[arn], "containers": containers}
+        return {
+            "taskArn": "task/0123",
+            "taskDefinitionArn": arn,
+            "createdAt": 0,
+            "stoppedReason": self._reasons[arn],
+            "containers": containers,
+            "healthStatus": "UNHEALTHY" if self._reasons[arn] else self.health,
+            "attachments": [{"details": [{"name": "privateIPv4Address", "value": "127.0.0.1"}]}],
+        }
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +96,13 @@ def test_create_repeat_update_and_remove(dlc, aws):
 
     dlc("undeploy", "chat")
     assert inventory(aws) == empty
+
+
+def test_a_service_whose_tasks_run_but_are_not_healthy_is_not_ready(dlc, rollouts):
+    dlc(*DEPLOY)
+    rollouts.health = "UNKNOWN"
+    assert not dlc("status", "chat", "--json", status=1).json["ready"]
+    assert "no healthy task" in dlc("invoke", "chat", "--prompt=Hello", status=1).err
 
 
 def test_an_overwritten_model_replaces_the_tasks(dlc, aws, tmp_path):
