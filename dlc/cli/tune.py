@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
     requests = requests or tune.sample_requests(model.facts.task, clients)
     workload = tune.Workload(engine, image, model, size, requests, clients, env)
     choices = tune.candidates(model.facts.task, size.cpus or engine.info["NCPU"], clients, env)
-    progress.note(f"Tuning for {args.goal} under {size}: {len(requests)} requests in each trial, {clients} at once")
+    progress.note(f"Tuning for {args.goal} under {size}: each trial sends {len(requests)}, {clients} at once")
     tuned = tune.search(workload.score, choices, args.minutes * 60, progress)
     summary = _summary(tuned, args.goal, min(clients, len(requests)))
     write_settings(args.out, tuned.flags, f"By `dlc tune` for {next(iter(model.files))} under {size}.\n{summary}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from dlc import files
 from dlc.engine.client import Engine
@@ -63,7 +64,7 @@ class Trial:
     def serving(self) -> Iterator[tuple[Server, float]]:
         """A fresh container that has answered once, and the seconds from its creation to that answer."""
         env = {**self.peer.dialect(f"{MODEL_FOLDER}/{self.model.gguf.name}", self.model.encoder), **self.peer.env}
-        options = self.limits.options | {"healthcheck": {"test": ["NONE"]}}
+        options: dict[str, Any] = self.limits.options | {"healthcheck": {"test": ["NONE"]}}
         with Launcher(self.engine, self.peer.image, env) as launch:
             started = time.perf_counter()
             server = launch(mounts=self.model.packed.mounts(), ready=False, **options)
