@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from dlc.verify import answers
 from dlc.verify.server import chat_body, events, streamed_text, succeeded
 
@@ -43,6 +45,19 @@ def test_chat_streams_token_by_token(chat_server):
     stream = list(events(response))
     assert "Paris" in streamed_text(stream)
     assert len(stream) > 4 and stream[-1] == "[DONE]"
+
+
+@pytest.mark.parametrize("path", ["/v1/completions", "/invocations"])
+def test_a_stream_loses_no_event_at_its_start(chat_server, path):
+    body = {
+        "prompt": "Once upon a time",
+        "max_tokens": 1,
+        "cache_prompt": False,
+        "stream": True,
+        "return_progress": True,
+    }
+    first, *_ = events(chat_server.post(path, body, stream=True))
+    assert first["prompt_progress"]["processed"] == 0
 
 
 def test_output_follows_a_json_schema(chat_server):

@@ -92,7 +92,8 @@ def test_embeddings(launch, models):
 
 @pytest.mark.slow
 def test_a_prompt_of_several_batches_and_a_full_context(server):
-    body = {"prompt": "All work and no play. " * 250, "n_predict": 2048, "ignore_eos": True, "temperature": 0}
+    prompt = "All work and no play. " * 320 + "All work and"
+    body = {"prompt": prompt, "n_predict": 2048, "ignore_eos": True, "temperature": 0}
     answer = succeeded(server.post("/completion", body))
-    assert answer["content"].lstrip().startswith("All work and no play.")
+    assert answer["content"].startswith(" no play")
     assert answer["tokens_evaluated"] + answer["tokens_predicted"] == 2048

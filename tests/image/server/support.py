@@ -1,11 +1,14 @@
 """What several of these tests send and read."""
 
+import base64
 import http.client
 import json
 import os
 import random
 import re
+import struct
 import time
+import zlib
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -24,6 +27,18 @@ def unrelated_prompt(seed, tokens):
 def words(count):
     """One token each, for the sample encoders."""
     return " ".join(["cat"] * count)
+
+
+def red_square(side):
+    """A PNG with a palette of one colour, as a part of a chat message."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header, rows = struct.pack(">IIBBBBB", side, side, 1, 3, 0, 0, 0), bytes((1 + side // 8) * side)
+    chunks = {b"IHDR": header, b"PLTE": b"\xff\0\0", b"IDAT": zlib.compress(rows), b"IEND": b""}
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks, chunks.values()))
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}}
 
 
 def threads(server):

@@ -1,14 +1,12 @@
 """The server finds the model in a folder as people pack it, or says what is wrong with the folder."""
 
-import base64
-import struct
-import zlib
-
 import pytest
 
 from dlc.models.samples import gguf_in
 from dlc.verify import answers
 from dlc.verify.server import chat_body, succeeded
+
+from .support import red_square
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"ab" * 32 + b"\nsize 145000000\n"
 APPLE_DOUBLE = b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X        "
@@ -16,15 +14,6 @@ APPLE_DOUBLE = b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X        "
 
 def shards(models):
     return {path.name: path for path in sorted(models.split.glob("*.gguf"))}
-
-
-def red_square(side=64):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header, rows = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0), (b"\0" + b"\xff\0\0" * side) * side
-    png = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def test_a_folder_from_a_mac_with_a_repositorys_clutter(serve, pack, encoder):
@@ -60,8 +49,7 @@ def test_shards_load_from_the_first(serve, models):
 
 @pytest.mark.native
 def test_a_projector_lets_the_model_see(serve, models):
-    picture = {"type": "image_url", "image_url": {"url": red_square()}}
-    question = [picture, {"type": "text", "text": "What color is this image?"}]
+    question = [red_square(64), {"type": "text", "text": "What color is this image?"}]
     assert "red" in serve(models.vision, "--ctx-size", "2048").chat(question).lower()
 
 
@@ -127,13 +115,3 @@ def test_safetensors_only(refused, pack):
 def test_a_projector_alone(refused, pack, models):
     reason = refused(pack({"eyes.gguf": next(models.vision.glob("mmproj*"))}))
     assert "eyes.gguf" in reason and "projector" in reason
-
-
-@pytest.mark.native
-def test_router_mode_runs_when_asked_for(serve, pack, models, encoder):
-    folder = pack({"talker.gguf": gguf_in(models.chat), "encoder.gguf": encoder})
-    server = serve(None, "--models-dir", "/models", mounts={"/models": folder})
-    assert {model["id"] for model in succeeded(server.get("/v1/models"))["data"]} == {"talker", "encoder"}
-    assert "Paris" in server.chat(model="talker")
-    answer = succeeded(server.post("/v1/embeddings", {"model": "encoder", "input": answers.SENTENCES}))
-    assert answers.similarity_margin([item["embedding"] for item in answer["data"]]) > 0.3

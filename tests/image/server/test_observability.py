@@ -30,6 +30,7 @@ def test_json_logs_carry_the_inference_id_and_no_prompt(serve, models):
         'plain "quoted" \\': (chat_body(PRIVATE), 200),
         "streamed": (chat_body(PRIVATE, stream=True), 200),
         "refused": ({"messages": PRIVATE}, 400),
+        "no role": ({"messages": [{"content": PRIVATE}]}, 400),
     }
     for name, (body, status) in requests.items():
         assert server.invoke(body, headers={"X-Amzn-SageMaker-Inference-Id": name}).status_code == status

@@ -22,6 +22,12 @@ def test_precedence(serve, models):
     assert (model["aliases"], model["tags"]) == (["768"], ["1024"])
 
 
+def test_llama_cpps_config_file_beats_our_defaults_and_yields_to_variables(serve, models, pack):
+    mounts = {"/etc/llama.cpp": pack({"config.ini": b"[*]\nctx-size = 512\nparallel = 2\n"})}
+    server = serve(models.chat, mounts=mounts, env={"LLAMA_ARG_N_PARALLEL": "3"})
+    assert (context_per_request(server), server.props()["total_slots"]) == (512, 3)
+
+
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_values_arrive_unchanged_and_false_turns_a_feature_off(serve, models, prefix):
     alias = """it's "my" $HOME  * \\n `é` --x=1"""

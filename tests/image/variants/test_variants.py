@@ -25,7 +25,7 @@ def start(image, emulated, tmp_path_factory):
         needs = VARIANTS[variant]
         absent = lacking(variant, () if emulated else host_flags())
         if absent and not needs.qemu_cpu:
-            pytest.skip(f"{variant} cannot run here: neither this processor nor QEMU has {', '.join(absent)}")
+            pytest.skip(f"{variant} cannot run here: QEMU has no such processor, and this one lacks {' '.join(absent)}")
         server = launch(
             model,
             *SMALL,
