@@ -118,6 +118,8 @@ class _Packer:
         quants.check_makeable(quant, self.options.importance is not None)
         config = read_config(source.fetch(["config.json"])["config.json"])
         check_architecture(architectures(config), self.progress)
+        if "BertForSequenceClassification" in architectures(config):
+            self.progress.warn("llama.cpp leaves out a BERT reranker's pooler, so close documents may rank wrongly.")
         inputs = source.fetch([*selection.settings_files(source.names), *selection.weight_files(source.names)])
         stem = _file_stem(source.name)
         dense = ["--sentence-transformers-dense-modules"] if any("_Dense/" in name for name in inputs) else []
