@@ -131,7 +131,8 @@ class Scheduler:
                 options = drivers[name]["options"]
                 stream = f"{options['awslogs-stream-prefix']}/{name}/{task.id}"
                 self._logs.flush(container, options["awslogs-group"], stream)
-        return forward(request)
+        answer, prefix = forward(request), request.get("logStreamNamePrefix", "")  # which moto ignores
+        return answer | {"events": [event for event in answer["events"] if event["logStreamName"].startswith(prefix)]}
 
     def _running(self, service: str) -> list[Task]:
         return [task for task in self.tasks if task.service == service and not task.stopped_reason]
