@@ -5,6 +5,7 @@ BIN := .venv/bin
 DLC := $(BIN)/dlc
 # More arguments, as in: make unit ARGS='-k lock'
 ARGS ?=
+WITHOUT_GPU = $(shell nvidia-smi >/dev/null 2>&1 || echo --env DLC_CPU_FALLBACK=true)
 
 .NOTPARALLEL:
 .PHONY: image test setup lint format unit server-tests suites flows cuda arm64 strict soak extended fuzz help \
@@ -36,12 +37,17 @@ suites: image ## Boot the CPU image under the default suites
 flows: image ## Run whole commands against the engine, a registry and mocks of AWS
 	$(BIN)/pytest tests/flows $(ARGS)
 
-cuda arm64 strict: needs-image
-	$(DLC) build --buildspec $@.yml
-	$(DLC) test --buildspec $@.yml
-cuda: ## Build and test the CUDA image
-arm64: ## Build and test the Arm image
-strict: ## Build and test the image that stops at a compiler warning
+cuda: needs-image ## Build and test the CUDA image, as in: make cuda ARGS='--set cuda.architectures=A10G'
+	$(DLC) build --buildspec cuda.yml $(ARGS)
+	$(DLC) test --buildspec cuda.yml $(ARGS) --suite sanity security ec2 matrix $(WITHOUT_GPU)
+
+arm64: needs-image ## Build and test the Arm image
+	$(DLC) build --buildspec arm64.yml $(ARGS)
+	$(DLC) test --buildspec arm64.yml $(ARGS) --suite sanity security ec2 variants
+
+strict: needs-image ## Build and test the image that stops at a compiler warning
+	$(DLC) build --buildspec strict.yml $(ARGS)
+	$(DLC) test --buildspec strict.yml $(ARGS) --suite matrix
 
 soak: image ## Load the server for a long time, and watch its memory
 	$(DLC) soak --image dlc/llamacpp:cpu $(ARGS)
