@@ -13,18 +13,15 @@ import docker.errors
 from dlc.build import programs
 from dlc.engine.client import Engine, Image
 from dlc.engine.push import pull, saved_login
-from dlc.errors import Failed, Missing
+from dlc.errors import Failed
 from dlc.verify.server import wait_for
 
 
 @contextmanager
 def moto() -> Iterator[str]:
     """Yields its URL."""
-    try:
-        from moto.server import ThreadedMotoServer
-    except ImportError:
-        hint = "Run `pip install 'dlc[rehearsal]'`, or set DLC_TEST_AWS_ACCOUNT to test in an account."
-        raise Missing("A rehearsal needs moto's server, which is not installed.", hint) from None
+    from moto.server import ThreadedMotoServer  # slow to import
+
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()

@@ -1,11 +1,10 @@
 """The remote suites spend money only where they were told to."""
 
-import sys
 from contextlib import ExitStack
 
 import pytest
 
-from dlc.errors import BadInput, Missing
+from dlc.errors import BadInput
 from dlc.verify.remote.stage import Stage, mode
 from tests.aws_account import ACCOUNT
 
@@ -41,10 +40,3 @@ def test_a_published_image_is_deployed_as_it_is_with_the_users_options(stage, aw
     stage.enter_account()
     assert {"r/i@sha256:1", "a=b c"} <= set(stage.deploy_command("model", {}))
     assert aws.changes == []
-
-
-def test_a_rehearsal_names_the_extra_that_it_needs(stage, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "moto.server", None)
-    with pytest.raises(Missing) as refusal:
-        stage.enter_rehearsal(tmp_path)
-    assert "dlc[rehearsal]" in refusal.value.hint
