@@ -1,6 +1,7 @@
 """Roles, buckets and log groups: the user's where named, and otherwise ours, made with consent."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -121,6 +122,12 @@ def bucket(plan: Plan) -> str:
 
 def bucket_name(aws: Aws, deployment: str) -> str:
     return f"dlc-{deployment}-{fingerprint(aws.account, aws.region, deployment)}"
+
+
+def uploads_among(deployment: str, addresses: Iterable[str]) -> list[Resource]:
+    """The uploads of ours that hold these addresses. Objects carry no tag, so only the exact shape of a key counts."""
+    matches = (re.match(rf"s3://[^/]+/dlc/{deployment}/[0-9a-f]{{10}}/", address) for address in addresses)
+    return [Resource(kind=UPLOAD, id=uri, versioned=True) for uri in sorted({match[0] for match in matches if match})]
 
 
 def check_bucket(plan: Plan, name: str) -> str | None:

@@ -189,7 +189,7 @@ def _plan_upload(plan: Plan, target: Location, names: list[str], send: Callable[
 def _keep_if_ours(plan: Plan, place: Location) -> None:
     """The user may name what an earlier run uploaded, which must then outlive the update."""
     for upload in plan.owned(resources.UPLOAD):
-        if str(place).startswith(upload.id):
+        if str(place).startswith(upload.id) or upload.id.startswith(str(place)):
             plan.keep(upload)
 
 

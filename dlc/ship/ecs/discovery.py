@@ -42,8 +42,7 @@ def discover(aws: Aws, name: str) -> Deployment | None:
     owned = [resource for resource, tags in tagged if owner_of(tags) == name]
     if resources.owns_log_group(aws, name, log_group):
         owned.append(Resource(kind=resources.LOG_GROUP, id=log_group))
-    if f"/dlc/{name}/" in model:
-        owned.append(Resource(kind=resources.UPLOAD, id=model, versioned=True))
+    owned += resources.uploads_among(name, [model])
     return Deployment(
         name=name,
         platform="ecs",

@@ -43,12 +43,10 @@ def discover(aws: Aws, name: str) -> Deployment | None:
     addresses = [*_addresses(container), *(part["Specification"]["Container"]["ArtifactUrl"] for part in adapters)]
     details: dict[str, Any] = {"mode": mode.value}
     details["adapters"] = [part["InferenceComponentName"].removeprefix(f"{name}-") for part in adapters]
-    uploads = {address.rpartition("/")[0] + "/" for address in addresses if f"/dlc/{name}/" in address}
-    owned += [Resource(kind=resources.UPLOAD, id=upload, versioned=True) for upload in sorted(uploads)]
+    owned += (uploads := resources.uploads_among(name, addresses))
     if mode == Mode.ASYNC:
         output = config["AsyncInferenceConfig"]["OutputConfig"]
-        bucket = next((a.split("/")[2] for a in (*uploads, output["S3OutputPath"]) if f"/dlc/{name}/" in a), None)
-        exchange = f"s3://{bucket or resources.bucket_name(aws, name)}/dlc/{name}/async/"
+        exchange = _exchange(aws, name, uploads, output["S3OutputPath"])
         details |= {"exchange": exchange, "kms_key": output.get("KmsKeyId")}
         owned.append(Resource(kind=resources.UPLOAD, id=exchange))
     owned += _surroundings(aws, name, mode, model.get("ExecutionRoleArn", ""), "VpcConfig" in model | config)
@@ -86,6 +84,14 @@ def _addresses(container: Description) -> list[str]:
     sources = [container.get("ModelDataSource"), *container.get("AdditionalModelDataSources", ())]
     listed = [container.get("ModelDataUrl"), *(source["S3DataSource"]["S3Uri"] for source in sources if source)]
     return list(dict.fromkeys(filter(None, listed)))
+
+
+def _exchange(aws: Aws, name: str, uploads: list[Resource], output: str) -> str:
+    """It lies in the deployment's bucket, which shows in the default place for answers, or in an upload."""
+    path = f"dlc/{name}/async/"
+    if output.split("/", 3)[-1] == f"{path}output/":
+        return output.removesuffix("output/")
+    return f"s3://{uploads[0].id.split('/')[2] if uploads else resources.bucket_name(aws, name)}/{path}"
 
 
 def _surroundings(aws: Aws, name: str, mode: Mode, role_arn: str, in_vpc: bool) -> Iterator[Resource]:

@@ -221,3 +221,12 @@ def test_a_load_balancer_must_check_the_servers_health(dlc, aws):
     balancing.modify_target_group(TargetGroupArn=arn, HealthCheckPath="/health")
     dlc(*DEPLOY, "--target-group", arn)
     assert dlc("status", "chat", "--json").json["facts"]["url"] == f"http://{balancer['DNSName']}:80"
+
+
+def test_a_model_of_the_users_is_not_taken_for_an_upload_by_its_path(dlc, aws):
+    s3 = aws.client("s3")
+    s3.copy_object(Bucket="models", Key="dlc/chat/chat.gguf", CopySource="models/chat/chat.gguf")
+    dlc(*DEPLOY, "--model=s3://models/dlc/chat/")
+    Deployment.delete("chat")
+    dlc("undeploy", "ecs", "chat")
+    assert s3.list_objects_v2(Bucket="models", Prefix="dlc/")["KeyCount"] == 1

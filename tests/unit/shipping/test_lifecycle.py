@@ -94,8 +94,9 @@ def test_a_model_that_was_overwritten_in_s3_is_deployed_again(deploy, aws, own, 
         assert change in deploy("--model", "s3://mine/m").out
 
 
-def test_naming_an_earlier_upload_keeps_it(deploy, aws):
-    deploy("--model", deploy("--json").json["model"])
+@pytest.mark.parametrize("levels_up", [0, 1])
+def test_naming_an_earlier_upload_keeps_it(deploy, aws, levels_up):
+    deploy("--model", deploy("--json").json["model"].rsplit("/", 1 + levels_up)[0])
     assert len(aws.inventory()["objects"]) == 1
 
 
@@ -292,3 +293,13 @@ def test_logs_prints_each_line_once_while_following(deploy, dlc, aws, monkeypatc
 def test_a_misspelt_name_gets_the_nearest(deploy, dlc):
     deploy()
     assert "Did you mean 'demo'?" in dlc("status", "dmeo", status=2).err
+
+
+@pytest.mark.parametrize("key", ["dlc/demo/a.gguf", "team/dlc/demo/0123456789/a.gguf"])
+def test_a_model_of_the_users_is_not_taken_for_an_upload_by_its_path(deploy, dlc, aws, own, gguf, key):
+    aws.client("s3").put_object(Bucket="mine", Key=key, Body=gguf.read_bytes())
+    before = aws.inventory()
+    deploy("--model", f"s3://mine/{key}")
+    forget_everything()
+    dlc("undeploy", "sagemaker", "demo")
+    assert aws.inventory() == before
