@@ -40,7 +40,7 @@ class Entry:
         return self.review_by is not None and self.review_by < today
 
     def weaknesses(self) -> Iterator[Problem]:
-        """What the incumbent's formats let pass."""
+        """What the formats of aws/deep-learning-containers let pass."""
         if self.review_by is None:
             yield Problem(self.place, f"{self.vulnerability_id} never expires.", 'Add "review_by": "YYYY-MM-DD".')
         if self.reason.lower().rstrip(".") in _PLACEHOLDERS:

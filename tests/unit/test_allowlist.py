@@ -106,7 +106,7 @@ def test_mistakes_are_reported_together(load):
 
 
 @pytest.mark.parametrize(("change", "complaint"), [({"review_by": None}, "never expires"), ({"reason": "N/A"}, "N/A")])
-def test_strict_refuses_what_the_incumbent_lets_pass(load, change, complaint):
+def test_strict_refuses_what_the_aws_formats_let_pass(load, change, complaint):
     assert len(load([ENTRY | change])) == len(load([ENTRY], strict=True)) == 1
     with pytest.raises(BadInput, match=complaint):
         load([ENTRY | change], strict=True)
