@@ -1,8 +1,10 @@
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from dlc.cli import deployments, options
 from dlc.ship import lifecycle
+from dlc.ship.deployment import Resource
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,13 +16,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     platform, deployment = deployments.connect(args)
-    listed = [str(resource) for resource in deployment.resources]
+    usurped = platform.usurped(deployment) if args.dry_run else ()
+    doomed: Sequence[Resource] = [resource for resource in deployment.resources if resource not in usurped]
     if not args.dry_run:
         if sys.stdin and sys.stdin.isatty():
-            deployments.confirm("dlc will remove:", listed, yes=args.yes)
-        lifecycle.undeploy(platform, deployment)
+            deployments.confirm("dlc will remove:", list(map(str, doomed)), yes=args.yes)
+        doomed = lifecycle.undeploy(platform, deployment)
     if args.json:
-        resources = [resource.model_dump(include={"kind", "id"}) for resource in deployment.resources]
+        resources = [resource.model_dump(include={"kind", "id"}) for resource in doomed]
         options.print_json({"name": deployment.name, "removed": not args.dry_run, "resources": resources})
     else:
-        print(f"{deployment.name}: {'would remove' if args.dry_run else 'removed'}", *listed, sep="\n  ")
+        print(f"{deployment.name}: {'would remove' if args.dry_run else 'removed'}", *doomed, sep="\n  ")

@@ -59,16 +59,21 @@ def deploy(platform: Platform[Options], request: Request, options: Options, cons
     return Outcome(ledger.deployment, "updated" if plan.steps or retired else "unchanged")
 
 
-def undeploy(platform: Platform[Any], deployment: Deployment) -> None:
-    """Removes what dlc created. What could not be removed stays in the record, for another try."""
+def undeploy(platform: Platform[Any], deployment: Deployment) -> Sequence[Resource]:
+    """Removes what dlc created, and lists it. What could not be removed stays in the record, for another try."""
     with _exclusively(deployment.name, platform.progress):
         deployment = Deployment.load(deployment.name) or deployment
         _check_same_place(deployment, platform)
         ledger = Ledger(deployment, platform.aws)
-        if failures := _remove(platform, ledger, deployment.resources):
+        for resource in platform.usurped(deployment):
+            platform.progress.warn(f"Leaving the {resource}: its name has gone to something that dlc did not create.")
+            ledger.forget(resource)
+        doomed = ledger.deployment.resources
+        if failures := _remove(platform, ledger, doomed):
             failures[0].hint = f"{failures[0].hint} {_leftovers(deployment.name, ledger.deployment.resources)}".strip()
             raise failures[0]
         Deployment.delete(deployment.name)
+        return doomed
 
 
 def connect(

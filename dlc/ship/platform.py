@@ -87,6 +87,10 @@ class Platform(ABC, Generic[Options]):
     def invoke(self, deployment: Deployment, invocation: Invocation) -> Iterator[bytes]:
         """The answer's body, in parts cut anywhere."""
 
+    def usurped(self, deployment: Deployment) -> list[Resource]:
+        """The recorded resources whose names have since gone to somebody else's."""
+        return []
+
     def discover(self, name: str) -> Deployment | None:
         """Rebuilds from the platform's tags the record of a deployment that another machine made."""
         return None

@@ -15,7 +15,7 @@ from dlc.ship.ecs.discovery import discover
 from dlc.ship.ecs.options import EcsOptions
 from dlc.ship.ecs.service import Service, is_steady, primary_rollout
 from dlc.ship.ecs.sizes import fargate_size
-from dlc.ship.plan import Plan
+from dlc.ship.plan import Plan, owner_of
 from dlc.ship.platform import Invocation, Platform, Remover, Status
 
 _PRIVATE = (
@@ -105,6 +105,12 @@ class Ecs(Platform[EcsOptions]):
         if (live := service.describe()) and (url := self._balancer_url(live) or service.task_url(public=public)):
             return http.invoke(url, invocation, _PRIVATE)
         raise Failed(f"'{deployment.name}' has no healthy task.", f"`dlc status {deployment.name}` says why.")
+
+    def usurped(self, deployment: Deployment) -> list[Resource]:
+        live = self._service(deployment).describe()
+        if not live or live["status"] != "ACTIVE" or owner_of(live.get("tags", ())) == deployment.name:
+            return []
+        return [each for each in deployment.resources if each.kind in (rollout.SERVICE, rollout.AUTOSCALER)]
 
     def discover(self, name: str) -> Deployment | None:
         return discover(self.aws, name)

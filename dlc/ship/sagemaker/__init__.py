@@ -91,6 +91,15 @@ class SageMaker(Platform[Options]):
     def invoke(self, deployment: Deployment, invocation: Invocation) -> Iterator[bytes]:
         return runtime.invoke(self.aws, deployment, invocation)
 
+    def usurped(self, deployment: Deployment) -> list[Resource]:
+        name, listed = deployment.name, deployment.resources
+        found = endpoint.describe(name).find(self.aws) if Resource(kind=common.ENDPOINT, id=name) in listed else None
+        configs = [each.id for each in listed if each.kind == common.CONFIG]
+        if not found or found["EndpointConfigName"] in configs or common.is_ours(self.aws, found["EndpointArn"], name):
+            return []
+        named_after_it = (common.ENDPOINT, common.SCALING, common.COMPONENT, common.ADAPTER, resources.LOG_GROUP)
+        return [each for each in listed if each.kind in named_after_it]
+
     def discover(self, name: str) -> Deployment | None:
         return discovery.discover(self.aws, name)
 

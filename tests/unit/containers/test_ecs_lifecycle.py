@@ -230,3 +230,14 @@ def test_a_model_of_the_users_is_not_taken_for_an_upload_by_its_path(dlc, aws):
     Deployment.delete("chat")
     dlc("undeploy", "ecs", "chat")
     assert s3.list_objects_v2(Bucket="models", Prefix="dlc/")["KeyCount"] == 1
+
+
+def test_a_service_that_was_made_again_by_hand_is_not_removed(dlc, aws):
+    ecs = aws.client("ecs")
+    ecs.create_cluster(clusterName="shared")
+    dlc(*DEPLOY, "--cluster=shared")
+    ecs.delete_service(cluster="shared", service="chat", force=True)
+    ecs.register_task_definition(family="web", containerDefinitions=[{"name": "web", "image": "web", "memory": 128}])
+    ecs.create_service(cluster="shared", serviceName="chat", taskDefinition="web", desiredCount=1)
+    assert "Leaving the ECS service chat" in dlc("undeploy", "chat").err
+    assert len(inventory(aws)["services"]) == 1

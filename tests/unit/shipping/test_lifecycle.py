@@ -303,3 +303,20 @@ def test_a_model_of_the_users_is_not_taken_for_an_upload_by_its_path(deploy, dlc
     forget_everything()
     dlc("undeploy", "sagemaker", "demo")
     assert aws.inventory() == before
+
+
+@pytest.mark.parametrize("remade_by_hand", [True, False])
+def test_an_endpoint_with_another_configuration_is_removed_only_if_it_has_our_tag(
+    deploy, dlc, aws, sagemaker, remade_by_hand
+):
+    deploy()
+    endpoint = sagemaker.backend.endpoints["demo"]
+    endpoint.endpoint_config_name = "theirs"
+    if remade_by_hand:
+        endpoint.tags = []
+
+    assert ("endpoint demo" in dlc("undeploy", "sagemaker", "demo", "--dry-run").out) != remade_by_hand
+    said = dlc("undeploy", "sagemaker", "demo")
+
+    assert ("demo" in sagemaker.backend.endpoints) == ("Leaving the endpoint demo" in said.err) == remade_by_hand
+    assert ("endpoint demo" in said.out) != remade_by_hand and Deployment.load_all() == []
