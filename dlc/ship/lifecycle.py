@@ -99,7 +99,7 @@ def _open_ledger(platform: Platform[Any], plan: Plan) -> Ledger:
     ledger = Ledger(plan.previous or blank, aws)
     account = aws.known_account or ledger.deployment.account
     ledger.update(profile=aws.profile, account=account, details=ledger.deployment.details | plan.details)
-    for resource in plan.kept:
+    for resource in (*plan.kept, *plan.inherited):
         ledger.adopt(resource)
     return ledger
 

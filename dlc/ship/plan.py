@@ -50,6 +50,8 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     kept: list[Resource] = field(default_factory=list)
     dropped: list[Resource] = field(default_factory=list)
+    inherited: list[Resource] = field(default_factory=list)
+    """Ours by the account's word, which the record may lack: another machine may have deployed last."""
     image: str = ""
     model: str = ""
     details: dict[str, Any] = field(default_factory=dict)
@@ -111,7 +113,8 @@ class Plan:
         self.dropped.append(resource)
 
     def owned(self, kind: str) -> list[Resource]:
-        return [resource for resource in (self.previous.resources if self.previous else ()) if resource.kind == kind]
+        recorded = self.previous.resources if self.previous else ()
+        return [resource for resource in (*recorded, *self.inherited) if resource.kind == kind]
 
 
 def owner_of(tags: Sequence[Mapping[str, str]] | Mapping[str, str]) -> str | None:

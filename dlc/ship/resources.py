@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from dlc.aws import ecr
@@ -75,20 +75,29 @@ def role(plan: Plan, named: str | None, purpose: str, trust: Statement, statemen
     document = _policy(statements)
     # A changed policy is added beside the old one, which the running version needs until the update is over.
     policy = Resource(kind=POLICY, id=f"dlc-{fingerprint(document)}", parent=name, versioned=True)
-    selector = {"RoleName": name, "PolicyName": policy.id}
+    present = []
     if found := plan.find(Call("iam", "GetRole", {"RoleName": name})):
         plan.claim(resource, found["Role"].get("Tags", ()))
+        plan.inherited += (present := policies_of(plan.aws, name))
     else:
         creation = {"RoleName": name, "AssumeRolePolicyDocument": _policy([trust]), "Tags": plan.tags()}
         actions = sorted({action for statement in statements for action in statement["Action"]})
         plan.create(
             resource, Call("iam", "CreateRole", creation), consent=f"may call {', '.join(actions) or 'nothing'}"
         )
-    if found and plan.find(Call("iam", "GetRolePolicy", selector)):
+    if policy in present:
         plan.keep(policy)
     elif statements:
-        plan.create(policy, Call("iam", "PutRolePolicy", {**selector, "PolicyDocument": document}))
+        grant = {"RoleName": name, "PolicyName": policy.id, "PolicyDocument": document}
+        plan.create(policy, Call("iam", "PutRolePolicy", grant))
     return plan.arn("iam", f"role/{name}")
+
+
+def policies_of(aws: Aws, role: str) -> list[Resource]:
+    """Those that dlc put there."""
+    names = Call("iam", "ListRolePolicies", {"RoleName": role}).items(aws, "PolicyNames")
+    ours = (name for name in names if re.fullmatch(r"dlc-[0-9a-f]{10}", name))
+    return [Resource(kind=POLICY, id=name, parent=role, versioned=True) for name in ours]
 
 
 def bucket(plan: Plan) -> str:
@@ -128,6 +137,19 @@ def uploads_among(deployment: str, addresses: Iterable[str]) -> list[Resource]:
     """The uploads of ours that hold these addresses. Objects carry no tag, so only the exact shape of a key counts."""
     matches = (re.match(rf"s3://[^/]+/dlc/{deployment}/[0-9a-f]{{10}}/", address) for address in addresses)
     return [Resource(kind=UPLOAD, id=uri, versioned=True) for uri in sorted({match[0] for match in matches if match})]
+
+
+def tagged_ours(aws: Aws, deployment: str, role_arns: Iterable[str], group: str) -> Iterator[Resource]:
+    """Which of these roles, this log group and the default bucket carry the deployment's tag."""
+    for name in (arn.rpartition("/")[2] for arn in role_arns):
+        found = Call("iam", "GetRole", {"RoleName": name}).find(aws) if name.startswith("dlc-") else None
+        if found and owner_of(found["Role"].get("Tags", ())) == deployment:
+            yield Resource(kind=ROLE, id=name)
+    name = bucket_name(aws, deployment)
+    if owner_of((Call("s3", "GetBucketTagging", {"Bucket": name}).find(aws) or {}).get("TagSet", ())) == deployment:
+        yield Resource(kind=BUCKET, id=name)
+    if owns_log_group(aws, deployment, group):
+        yield Resource(kind=LOG_GROUP, id=group)
 
 
 def check_bucket(plan: Plan, name: str) -> str | None:

@@ -11,7 +11,7 @@ from dlc.ship.containers import http, planning
 from dlc.ship.containers.workload import FETCHER, SERVER
 from dlc.ship.deployment import Deployment, Resource
 from dlc.ship.ecs import account, network, requests, rollout
-from dlc.ship.ecs.discovery import discover
+from dlc.ship.ecs.discovery import discover, replaceable
 from dlc.ship.ecs.options import EcsOptions
 from dlc.ship.ecs.service import Service, is_steady, primary_rollout
 from dlc.ship.ecs.sizes import fargate_size
@@ -43,6 +43,8 @@ class Ecs(Platform[EcsOptions]):
             raise BadInput("A task on EC2 cannot have a public address.", "Use subnets with a NAT or VPC endpoints.")
         cluster = account.plan_cluster(plan, options, fargate=fargate)
         live = rollout.find_service(plan, Service(self.aws, cluster, name), fargate=fargate)
+        if live:
+            plan.inherited += replaceable(self.aws, name, live)
         place = network.find_network(plan, options)
         planned = planning.plan_workload(
             plan, options.containers, image, fargate_size if fargate else planning.any_size

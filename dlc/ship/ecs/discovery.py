@@ -1,7 +1,6 @@
 """The record of a deployment that another machine made, rebuilt from its service and from tags."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from dlc.aws.calls import Call
 from dlc.aws.session import Aws
@@ -16,8 +15,6 @@ from dlc.ship.ecs.requests import Document
 from dlc.ship.ecs.service import Service
 from dlc.ship.plan import owner_of
 
-Tagged = Iterator[tuple[Resource, Any]]
-
 
 def discover(aws: Aws, name: str) -> Deployment | None:
     clusters = (arn.rpartition("/")[2] for arn in Call("ecs", "ListClusters").items(aws, "clusterArns"))
@@ -28,21 +25,13 @@ def discover(aws: Aws, name: str) -> Deployment | None:
     if not ours:
         return None
     ((cluster, live),) = ours.items()
-    definition = Call("ecs", "DescribeTaskDefinition", {"taskDefinition": live["taskDefinition"]}).send(aws)
-    containers = {each["name"]: each for each in definition["taskDefinition"]["containerDefinitions"]}
+    definition, containers = _definition(aws, live)
+    if SERVER not in containers:
+        hint = f"Run its `dlc deploy` here, with --cluster {cluster}, to bring it back under dlc."
+        raise BadInput(f"'{name}' runs {live['taskDefinition']}, which dlc did not write.", hint)
     log_group = containers[SERVER]["logConfiguration"]["options"]["awslogs-group"]
-    model = Download.source_in(containers[FETCHER]["command"]) if FETCHER in containers else ""
-    network = live["networkConfiguration"]["awsvpcConfiguration"]
-    tagged = [
-        *_cluster(aws, cluster),
-        *_security_groups(aws, network["securityGroups"]),
-        *_roles(aws, definition["taskDefinition"]),
-        *_bucket(aws, name),
-    ]
-    owned = [resource for resource, tags in tagged if owner_of(tags) == name]
-    if resources.owns_log_group(aws, name, log_group):
-        owned.append(Resource(kind=resources.LOG_GROUP, id=log_group))
-    owned += resources.uploads_among(name, [model])
+    roles = filter(None, (definition.get("executionRoleArn"), definition.get("taskRoleArn")))
+    is_public = live["networkConfiguration"]["awsvpcConfiguration"]["assignPublicIp"] == "ENABLED"
     return Deployment(
         name=name,
         platform="ecs",
@@ -50,40 +39,48 @@ def discover(aws: Aws, name: str) -> Deployment | None:
         profile=aws.profile,
         account=aws.account,
         image=containers[SERVER]["image"],
-        model=model,
+        model=_model(containers),
         complete=True,
         resources=(
-            *owned,
-            rollout.task_definition_resource(live["taskDefinition"]),
+            *_cluster(aws, name, cluster),
+            *resources.tagged_ours(aws, name, roles, log_group),
+            *replaceable(aws, name, live),
             Resource(kind=rollout.SERVICE, id=name, parent=cluster),
             *_autoscaler(Service(aws, cluster, name)),
         ),
-        details={"cluster": cluster, "log_group": log_group, "public": network["assignPublicIp"] == "ENABLED"},
+        details={"cluster": cluster, "log_group": log_group, "public": is_public},
     )
 
 
-def _cluster(aws: Aws, name: str) -> Tagged:
-    for found in Call("ecs", "DescribeClusters", {"clusters": [name], "include": ["TAGS"]}).send(aws)["clusters"]:
-        yield Resource(kind=CLUSTER, id=name), found.get("tags", ())
-
-
-def _security_groups(aws: Aws, ids: list[str]) -> Tagged:
+def replaceable(aws: Aws, name: str, live: Document) -> Iterator[Resource]:
+    """What of ours the service runs on, that an update may leave unused."""
+    definition, containers = _definition(aws, live)
+    if owner_of(definition["tags"]) == name:
+        yield rollout.task_definition_resource(live["taskDefinition"])
+    yield from resources.uploads_among(name, [_model(containers)])
+    ids = live["networkConfiguration"]["awsvpcConfiguration"]["securityGroups"]
     for group in Call("ec2", "DescribeSecurityGroups", {"GroupIds": ids}).items(aws, "SecurityGroups"):
-        resource = Resource(kind=SECURITY_GROUP, id=group["GroupName"], parent=group["VpcId"], versioned=True)
-        yield resource, group.get("Tags", ())
+        if owner_of(group.get("Tags", ())) == name:
+            yield Resource(kind=SECURITY_GROUP, id=group["GroupName"], parent=group["VpcId"], versioned=True)
 
 
-def _roles(aws: Aws, definition: Document) -> Tagged:
-    for arn in filter(None, (definition["executionRoleArn"], definition.get("taskRoleArn"))):
-        name = arn.rpartition("/")[2]
-        if name.startswith("dlc-") and (found := Call("iam", "GetRole", {"RoleName": name}).find(aws)):
-            yield Resource(kind=resources.ROLE, id=name), found["Role"].get("Tags", ())
+def _definition(aws: Aws, live: Document) -> tuple[Document, dict[str, Document]]:
+    """With its tags; and its containers, by name."""
+    query = {"taskDefinition": live["taskDefinition"], "include": ["TAGS"]}
+    found = Call("ecs", "DescribeTaskDefinition", query).send(aws)
+    definition = found["taskDefinition"] | {"tags": found.get("tags", ())}
+    return definition, {each["name"]: each for each in definition["containerDefinitions"]}
 
 
-def _bucket(aws: Aws, deployment: str) -> Tagged:
-    name = resources.bucket_name(aws, deployment)
-    if found := Call("s3", "GetBucketTagging", {"Bucket": name}).find(aws):
-        yield Resource(kind=resources.BUCKET, id=name), found["TagSet"]
+def _model(containers: dict[str, Document]) -> str:
+    command = containers.get(FETCHER, {}).get("command")
+    return Download.source_in(command) if command else ""
+
+
+def _cluster(aws: Aws, deployment: str, name: str) -> Iterator[Resource]:
+    for found in Call("ecs", "DescribeClusters", {"clusters": [name], "include": ["TAGS"]}).send(aws)["clusters"]:
+        if owner_of(found.get("tags", ())) == deployment:
+            yield Resource(kind=CLUSTER, id=name)
 
 
 def _autoscaler(service: Service) -> Iterator[Resource]:

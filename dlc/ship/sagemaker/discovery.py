@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dlc.aws.calls import Call
 from dlc.aws.session import Aws
 from dlc.ship import resources
 from dlc.ship.deployment import Deployment, Resource
@@ -101,15 +100,4 @@ def _surroundings(aws: Aws, name: str, mode: Mode, role_arn: str, in_vpc: bool) 
     for group in network.find_groups(aws, network.group_name(name)) if in_vpc else ():
         if owner_of(group.get("Tags", ())) == name:
             yield Resource(kind=SECURITY_GROUP, id=group["GroupName"], parent=group["VpcId"])
-    if (role := role_arn.rpartition("/")[2]).startswith("dlc-"):
-        found = Call("iam", "GetRole", {"RoleName": role}).find(aws)
-        if found and owner_of(found["Role"].get("Tags", ())) == name:
-            yield Resource(kind=resources.ROLE, id=role)
-            for policy in Call("iam", "ListRolePolicies", {"RoleName": role}).items(aws, "PolicyNames"):
-                if policy.startswith("dlc-"):
-                    yield Resource(kind=resources.POLICY, id=policy, parent=role, versioned=True)
-    bucket = resources.bucket_name(aws, name)
-    if owner_of((Call("s3", "GetBucketTagging", {"Bucket": bucket}).find(aws) or {}).get("TagSet", ())) == name:
-        yield Resource(kind=resources.BUCKET, id=bucket)
-    if resources.owns_log_group(aws, name, log_group(name, mode)):
-        yield Resource(kind=resources.LOG_GROUP, id=log_group(name, mode))
+    yield from resources.tagged_ours(aws, name, [role_arn], log_group(name, mode))

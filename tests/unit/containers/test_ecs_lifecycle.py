@@ -241,3 +241,27 @@ def test_a_service_that_was_made_again_by_hand_is_not_removed(dlc, aws):
     ecs.create_service(cluster="shared", serviceName="chat", taskDefinition="web", desiredCount=1)
     assert "Leaving the ECS service chat" in dlc("undeploy", "chat").err
     assert len(inventory(aws)["services"]) == 1
+
+
+def test_an_update_from_another_machine_removes_what_it_replaces(dlc, aws, tmp_path):
+    def counts():
+        found = inventory(aws)
+        objects = aws.client("s3").list_objects_v2(Bucket="models", Prefix="dlc/")["KeyCount"]
+        return objects, len(found["groups"]), len(found["definitions"]), sorted(map(len, found["roles"].values()))
+
+    dlc(*DEPLOY, "--bucket=models", "--model", write_gguf(tmp_path / "local.gguf"))
+    before = counts()
+    Deployment.delete("chat")
+    newer = write_gguf(tmp_path / "local.gguf", seed=1)
+    dlc(*DEPLOY, "--bucket=models", "--model", newer, "--allow-from=10.1.0.0/16")
+    assert counts() == before
+
+
+def test_a_service_that_was_given_another_task_definition_is_explained(dlc, aws):
+    ecs = aws.client("ecs")
+    dlc(*DEPLOY)
+    Deployment.delete("chat")
+    containers = [{"name": "web", "image": "web", "memory": 128}]
+    arn = ecs.register_task_definition(family="web", containerDefinitions=containers)["taskDefinition"]
+    ecs.update_service(cluster="dlc-chat", service="chat", taskDefinition=arn["taskDefinitionArn"])
+    assert "which dlc did not write" in dlc("undeploy", "ecs", "chat", status=2).err
