@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from dlc.errors import BadInput
+from dlc.ship import variables
 
 MAX_NAME_LENGTH = 40
 MAX_TAGS = 40
@@ -57,21 +58,20 @@ class Request:
     @property
     def context(self) -> int | None:
         """The tokens that each request may hold, where the user chose."""
-        return self._number("SM_LLAMACPP_CTX_SIZE", "SM_LLAMA_CPP_CTX_SIZE", "LLAMA_ARG_CTX_SIZE")
+        return self._number("CTX_SIZE")
 
     @property
     def slots(self) -> int | None:
         """The requests that run at once, where the user chose."""
-        return self._number("SM_LLAMACPP_PARALLEL", "SM_LLAMA_CPP_PARALLEL", "LLAMA_ARG_N_PARALLEL")
+        return self._number("PARALLEL")
 
-    def _number(self, *variables: str) -> int | None:
-        """From the first that is set. 0 and -1 leave the choice to the server."""
-        for variable in variables:
-            if (value := self.env.get(variable)) is not None:
-                if not re.fullmatch(r"\s*(-1|[0-9]{1,9})\s*", value):
-                    raise BadInput(f"{variable} is {value[:40]!r}.", "Give a whole number.")
-                return max(int(value), 0) or None
-        return None
+    def _number(self, option: str) -> int | None:
+        """0 and -1 leave the choice to the server."""
+        if not (variable := variables.setter_of(self.env, option)):
+            return None
+        if not re.fullmatch(r"\s*(-1|[0-9]{1,9})\s*", value := self.env[variable]):
+            raise BadInput(f"{variable} is {value[:40]!r}.", "Give a whole number.")
+        return max(int(value), 0) or None
 
     def _check_tags(self) -> None:
         if len(self.tags) > MAX_TAGS:

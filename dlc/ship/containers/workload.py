@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dlc.errors import BadInput
+from dlc.ship import variables
 from dlc.ship.request import is_secret
 
-PORT = 8080
+PORT = variables.PORT
 USER = 65532
 MODEL_FOLDER = "/opt/ml/model"
 SERVER, FETCHER = "server", "fetcher"
@@ -16,12 +17,6 @@ HEALTH_COMMAND = ("/opt/llama/llama-server", "healthcheck")
 DRAIN_SECONDS = 90
 _EXIT_SECONDS = 10
 _SLOWEST_BYTES_PER_SECOND = 20_000_000
-
-_SETTING_PREFIXES = ("LLAMA_ARG_", "SM_LLAMACPP_", "SM_LLAMA_CPP_")
-_ADDRESS_VARIABLES = {
-    *(prefix + name for prefix in _SETTING_PREFIXES for name in ("PORT", "HOST")),
-    *("SAGEMAKER_BIND_TO_PORT", "LLAMACPP_SAGEMAKER_PORT"),
-}
 
 
 @dataclass(frozen=True)
@@ -73,10 +68,7 @@ class Workload:
     """How long the platform may still send requests after SIGTERM."""
 
     def __post_init__(self) -> None:
-        for name in (*self.env, *self.secrets):
-            if name in _ADDRESS_VARIABLES:
-                hint = f"Leave it out: health checks and traffic go to port {PORT}."
-                raise BadInput(f"{name} would move the server to another address.", hint)
+        variables.check_address({**self.env, **self.secrets})
         for name in self.env:
             if name in self.secrets:
                 raise BadInput(f"{name} is given by both --env and --secret.", "Keep one of them.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from dlc.errors import BadInput, Failed, Missing
-from dlc.ship import images, staging
+from dlc.ship import images, staging, variables
 from dlc.ship.containers import http, planning
 from dlc.ship.containers.workload import PORT, Workload
 from dlc.ship.deployment import Deployment, Resource
@@ -36,6 +36,7 @@ class Eks(Platform[EksOptions]):
         if plan.request.subnets or plan.request.security_groups:
             raise BadInput("A pod's network is its cluster's affair.", "Choose nodes with --node-selector.")
         check_labels(plan.request.tags, "--tag")
+        variables.check_plain_routes(plan.request.env, "Kubernetes")
         kubectl = None if plan.dry_run else _connect(plan, options)
         namespace = kubectl.namespace if kubectl else options.namespace or "default"
         steps = kubectl and rollout.Rollout(plan, kubectl)

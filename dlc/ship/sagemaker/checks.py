@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dlc.errors import BadInput
-from dlc.ship import registry
+from dlc.ship import registry, variables
 from dlc.ship.images import PinnedImage, check_architecture
 from dlc.ship.plan import Plan
 from dlc.ship.request import is_secret
@@ -12,17 +12,16 @@ from dlc.ship.sagemaker.options import SERVERLESS_MEMORY_MB, Mode, Options
 from dlc.ship.staging import StagedModel
 
 MAX_VARIABLES, MAX_VARIABLE_BYTES, MAX_ENVIRONMENT_BYTES = 100, 1024, 32 * 1024
-_PORT_VARIABLES = ("LLAMA_ARG_PORT", "SM_LLAMACPP_PORT", "SM_LLAMA_CPP_PORT", "LLAMACPP_SAGEMAKER_PORT")
 
 
 def check_environment(plan: Plan, env: Mapping[str, str]) -> None:
+    variables.check_address(env)
+    variables.check_plain_routes(env, "SageMaker")
     sizes = {name: (len(name), len(value.encode(errors="replace"))) for name, value in env.items()}
-    for name, value in env.items():
+    for name in env:
         if name.upper().endswith(("API_KEY", "API_KEY_FILE")):
             message = f"{name} would lock every caller out: SageMaker strips the Authorization header."
             raise BadInput(message, "Leave it out. IAM decides who may invoke an endpoint.")
-        if name in _PORT_VARIABLES and value.strip() != "8080":
-            raise BadInput(f"{name} would move the server off port 8080, where SageMaker calls it.", "Leave it out.")
         if max(sizes[name]) > MAX_VARIABLE_BYTES:
             message = f"{name[:80]} is longer than SageMaker's limit of {MAX_VARIABLE_BYTES} bytes."
             raise BadInput(message, "Put long text in a file beside the model, and name that file.")

@@ -181,6 +181,8 @@ def test_memory_is_read_however_it_is_spelt(ecs, spelling, mib):
         ("ecs", ["--allow-from=sg-1", "--security-group=sg-2"], "does not change your security groups"),
         ("ecs", ["--model=s3://models/model.tar.gz"], "is an archive"),
         ("eks", ["--env=LLAMA_ARG_PORT=9000"], "another address"),
+        ("eks", ["--env=LLAMA_ARG_API_PREFIX=/llm"], "move every route"),
+        ("eks", ["--env=LLAMA_ARG_SSL_CERT_FILE=/tls.crt"], "turn on TLS"),
         ("eks", ["--secret=LLAMA_API_KEY=hunter2"], "LLAMA_API_KEY=SECRET/KEY"),
         ("eks", ["--replicas=3", "--max-replicas=2"], "between 3 and 2"),
         ("eks", ["--tag=owner=a b"], "not a valid Kubernetes label"),
@@ -218,3 +220,9 @@ def test_a_large_model_gets_a_larger_disk_up_to_fargates_limit():
     assert (disk(18), disk(40)) == (None, {"sizeInGiB": 42})
     with pytest.raises(BadInput, match="disk of 202 GiB"):
         disk(200)
+
+
+def test_variables_that_change_nothing_are_accepted(ecs):
+    options = ("--env=SM_LLAMACPP_HOST=0.0.0.0", "--env=LLAMA_ARG_PORT=8080", "--env=SM_LLAMACPP_CTX_SIZE=")
+    server = ecs(*options)["RegisterTaskDefinition"]["containerDefinitions"][0]
+    assert variables(server["environment"])["SM_LLAMACPP_HOST"] == "0.0.0.0"
