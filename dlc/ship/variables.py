@@ -22,6 +22,10 @@ def setter_of(env: Mapping[str, str], option: str) -> str | None:
     return next((name for name in names_of(option) if env.get(name, "").strip()), None)
 
 
+def is_on(env: Mapping[str, str], switch: str) -> bool:
+    return env.get(switch, "off").strip().lower() not in ("false", "0", "off", "no")
+
+
 def check_address(env: Mapping[str, str]) -> None:
     ports = dict.fromkeys((*names_of("PORT"), "SAGEMAKER_BIND_TO_PORT", "LLAMACPP_SAGEMAKER_PORT"), (str(PORT),))
     for name, harmless in (ports | dict.fromkeys(names_of("HOST"), ("0.0.0.0", "::"))).items():

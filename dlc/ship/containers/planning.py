@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from dlc.errors import BadInput
 from dlc.models.metadata import ModelFacts
-from dlc.ship import images, staging
+from dlc.ship import images, staging, variables
 from dlc.ship.containers.options import ContainerOptions
 from dlc.ship.containers.workload import Download, Workload
 from dlc.ship.fetcher import plan_fetcher
@@ -69,7 +69,7 @@ def plan_workload(plan: Plan, options: ContainerOptions, image: PinnedImage, siz
     facts = model.facts if model else None
     if not (facts or gpus or options.memory_mib):
         plan.progress.note("The model's size is not known here, so the memory is a default. --memory sets it.")
-    cpus, memory_mib = sizer(_memory(facts, request.context, gpus), options.cpus, options.memory_mib)
+    cpus, memory_mib = sizer(_memory(facts, request.context, request.slots, gpus), options.cpus, options.memory_mib)
     workload = replace(bare, cpus=cpus, memory_mib=memory_mib)
     plan.image, plan.details["fetcher"] = image.reference, ""
     if model is None:
@@ -93,7 +93,7 @@ def any_size(memory: Memory, cpus: float | None, memory_mib: int | None) -> tupl
 def gpus_for(plan: Plan, image: PinnedImage, options: ContainerOptions) -> int:
     if options.gpus and not image.cuda_version:
         raise BadInput("--gpus asks for GPUs, and this image cannot use one.", "Deploy a CUDA image: latest:cuda.")
-    if options.gpus == 0 and image.cuda_version and "DLC_CPU_FALLBACK" not in plan.request.env:
+    if options.gpus == 0 and image.cuda_version and not variables.is_on(plan.request.env, "DLC_CPU_FALLBACK"):
         raise BadInput("A CUDA image does not start without a GPU.", "Deploy a CPU image, or leave --gpus out.")
     return int(bool(image.cuda_version)) if options.gpus is None else options.gpus
 
@@ -104,11 +104,11 @@ def _architecture(image: PinnedImage, options: ContainerOptions) -> str:
     return chosen
 
 
-def _memory(facts: ModelFacts | None, context: int | None, gpus: int) -> Memory:
+def _memory(facts: ModelFacts | None, context: int | None, slots: int | None, gpus: int) -> Memory:
     if gpus or not facts:
         return Memory(0, _GPU_HOST_MIB if gpus else _UNKNOWN_MODEL_MIB)
-    least = facts.memory_needed(context or _LEAST_CONTEXT)
+    least = facts.memory_needed(context or _LEAST_CONTEXT, slots or 1)
     usual = min(facts.trained_context or _AMPLE_CONTEXT, _AMPLE_CONTEXT)
     # A long context that the user chose is paid for once, not for every slot.
-    ample = max(least, facts.memory_needed(min(context or usual, _AMPLE_CONTEXT), _AMPLE_SLOTS))
+    ample = max(least, facts.memory_needed(min(context or usual, _AMPLE_CONTEXT), slots or _AMPLE_SLOTS))
     return Memory(math.ceil(least / (1 << 20)), math.ceil(ample / (1 << 29)) * 512)

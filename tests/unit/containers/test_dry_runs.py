@@ -16,6 +16,7 @@ from dlc.ship.ecs.sizes import SIZES, fargate_size
 from dlc.ship.eks.manifests import Placement, pod_spec
 from dlc.verify.rehearsal.replica import expanded
 from tests.aws_account import check_request
+from tests.ggufs import write_gguf
 
 REPOSITORY = "123456789012.dkr.ecr.us-east-1.amazonaws.com/llama"
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:key"
@@ -190,6 +191,7 @@ def test_memory_is_read_however_it_is_spelt(ecs, spelling, mib):
         ("eks", ["--subnet=subnet-1"], "--node-selector"),
         ("eks", ["--service-account=mine", "--role=reader"], "does not change your service account"),
         ("eks", [*GPU, "--gpus=0"], "does not start without a GPU"),
+        ("eks", [*GPU, "--gpus=0", "--env=DLC_CPU_FALLBACK=False"], "does not start without a GPU"),
     ],
 )
 def test_bad_input_is_refused(dry_run, platform, options, words):
@@ -226,3 +228,11 @@ def test_variables_that_change_nothing_are_accepted(ecs):
     options = ("--env=SM_LLAMACPP_HOST=0.0.0.0", "--env=LLAMA_ARG_PORT=8080", "--env=SM_LLAMACPP_CTX_SIZE=")
     server = ecs(*options)["RegisterTaskDefinition"]["containerDefinitions"][0]
     assert variables(server["environment"])["SM_LLAMACPP_HOST"] == "0.0.0.0"
+
+
+def test_every_slot_that_the_user_chose_gets_room_for_its_context(ecs, tmp_path):
+    # 1 GiB of cache for 8,192 tokens.
+    wide = {"context_length": 8192, "block_count": 32, "embedding_length": 1024, "attention.head_count": 8}
+    model = ("--model", write_gguf(tmp_path / "wide.gguf", values=wide), "--env=LLAMA_ARG_CTX_SIZE=8192")
+    assert int(ecs(*model)["RegisterTaskDefinition"]["memory"]) < 8 * 1024
+    assert int(ecs(*model, "--env=SM_LLAMACPP_PARALLEL=16")["RegisterTaskDefinition"]["memory"]) > 16 * 1024
