@@ -105,7 +105,7 @@ def _deliveries(args: Namespace, progress: Progress) -> dict[str, Delivery]:
 def _to_disk(out: str, is_archive: bool, args: Namespace, progress: Progress) -> Delivery:
     path, source = Path(out).expanduser(), Path(args.source.strip()).expanduser()
     folder.check_folder(path.parent if is_archive else path)
-    if args.replace and source.exists() and path.resolve() == (source if source.is_dir() else source.parent).resolve():
+    if args.replace and _holds_part_of(path, source):
         raise BadInput(f"--replace could delete the source, which is in {path}.", "Give --out another folder.")
 
     def deliver(packed: Packed) -> str:
@@ -117,6 +117,15 @@ def _to_disk(out: str, is_archive: bool, args: Namespace, progress: Progress) ->
         return str(path)
 
     return deliver
+
+
+def _holds_part_of(out: Path, source: Path) -> bool:
+    """The source may be the folder above, or lead there by a link."""
+    if not source.exists():
+        return False
+    ggufs = layout.local_ggufs(source)
+    folders = [source, *(file.parent for file in ggufs), *(file.resolve().parent for file in ggufs)]
+    return out.resolve() in (each.resolve() for each in folders)
 
 
 def _to_s3(out: str, is_archive: bool, args: Namespace, progress: Progress) -> Delivery:

@@ -117,3 +117,11 @@ def test_any_size_is_in_range_or_refused(text):
         assert 1 <= (megabytes(text) or 1) <= 1_000_000
     except BadInput as error:
         assert text in error.message
+
+
+@pytest.mark.parametrize("given", ["link.gguf", "models"])
+def test_replace_spares_a_source_that_is_reached_by_a_link_or_from_above(pack_command, given):
+    original = write_gguf(Path("models/out/original.gguf"))
+    Path("link.gguf").symlink_to(original)
+    assert "could delete the source" in pack_command(given, "--out", "models/out", "--replace", status=2).err
+    assert original.exists()
