@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dlc.aws import logs
 from dlc.aws.calls import Call
 from dlc.errors import BadInput, Failed
-from dlc.ship import images, resources
+from dlc.ship import images, resources, variables
 from dlc.ship.containers import http, planning
 from dlc.ship.containers.workload import FETCHER, SERVER
 from dlc.ship.deployment import Deployment, Resource
@@ -50,12 +50,13 @@ class Ecs(Platform[EcsOptions]):
             plan, options.containers, image, fargate_size if fargate else planning.any_size
         )
         exposed = network.opens_to_internet(options)
-        if exposed and not any(variable.endswith("API_KEY") for variable in options.containers.secrets):
-            self.progress.warn("The server will face the internet with no key. Pass --secret LLAMA_API_KEY=ARN.")
+        public = exposed or (options.public_ip and bool(plan.request.security_groups))
+        if public and not variables.setter_of(options.containers.secrets, "API_KEY"):
+            reach = "will face the internet" if exposed else "will face the internet, if your security groups allow,"
+            self.progress.warn(f"The server {reach} with no key. Pass --secret LLAMA_API_KEY=ARN.")
         network.plan_security_groups(plan, options, place)
         log_group = resources.log_group(plan, options.log_group or f"/dlc/ecs/{name}")
         execution_role, task_role = account.plan_roles(plan, options, planned, log_group)
-        public = exposed or (options.public_ip and bool(plan.request.security_groups))
         plan.details |= {"cluster": cluster, "log_group": log_group, "public": public, "failed_task": None}
         around = requests.Surroundings(
             region=plan.region,

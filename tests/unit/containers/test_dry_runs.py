@@ -236,3 +236,9 @@ def test_every_slot_that_the_user_chose_gets_room_for_its_context(ecs, tmp_path)
     model = ("--model", write_gguf(tmp_path / "wide.gguf", values=wide), "--env=LLAMA_ARG_CTX_SIZE=8192")
     assert int(ecs(*model)["RegisterTaskDefinition"]["memory"]) < 8 * 1024
     assert int(ecs(*model, "--env=SM_LLAMACPP_PARALLEL=16")["RegisterTaskDefinition"]["memory"]) > 16 * 1024
+
+
+@pytest.mark.parametrize("reach", ["--allow-from=0.0.0.0/0", "--security-group=sg-1"])
+@pytest.mark.parametrize(("secret", "warned"), [("LLAMA_API_KEY", False), ("DATADOG_API_KEY", True)])
+def test_a_public_server_with_no_key_of_its_own_is_warned_of(dry_run, reach, secret, warned):
+    assert ("with no key" in dry_run("ecs", "--public-ip", reach, f"--secret={secret}={SECRET}").err) == warned
