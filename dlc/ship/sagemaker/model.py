@@ -9,7 +9,7 @@ from dlc.plan.cuda import TOOLKITS, Toolkit
 from dlc.ship import images, resources, staging
 from dlc.ship.deployment import Resource
 from dlc.ship.images import PinnedImage
-from dlc.ship.plan import Plan
+from dlc.ship.plan import Plan, Step
 from dlc.ship.sagemaker import checks, instances, network
 from dlc.ship.sagemaker.common import MODEL, call, claim, named_after, patient_call
 from dlc.ship.sagemaker.instances import Instance
@@ -170,7 +170,8 @@ def _exchange(plan: Plan, options: Options) -> tuple[Location | None, str | None
     if options.mode != Mode.ASYNC:
         return None, str(output) if output else None
     exchange = Location(resources.bucket(plan), f"dlc/{plan.request.name}/async/")
-    plan.keep(Resource(kind=resources.UPLOAD, id=str(exchange)))
+    if (resource := Resource(kind=resources.UPLOAD, id=str(exchange))) not in plan.owned(resources.UPLOAD):
+        plan.steps.append(Step(f"Set aside {exchange} for requests", lambda ledger: ledger.add(resource)))
     return exchange, str(output or exchange / "output/")
 
 

@@ -320,3 +320,20 @@ def test_an_endpoint_with_another_configuration_is_removed_only_if_it_has_our_ta
 
     assert ("demo" in sagemaker.backend.endpoints) == ("Leaving the endpoint demo" in said.err) == remade_by_hand
     assert ("endpoint demo" in said.out) != remade_by_hand and Deployment.load_all() == []
+
+
+def test_a_failed_asynchronous_endpoint_leaves_its_name_free_for_another_mode(deploy, aws):
+    aws.fail("CreateEndpoint", "ResourceLimitExceeded")
+    deploy("--mode", "async", status=3)
+    assert aws.inventory() == {} and Deployment.load_all() == []
+
+
+def test_answers_under_a_path_like_ours_stay_the_users(deploy, dlc, aws, own):
+    aws.client("s3").put_object(Bucket="mine", Key="dlc/demo/async/kept/1.out", Body=b"!")
+    before = aws.inventory()
+    options = ("--mode", "async", "--output", "s3://mine/dlc/demo/async/kept/")
+    deploy(*options)
+    forget_everything()
+    assert "unchanged" in deploy(*options).out
+    dlc("undeploy", "demo")
+    assert aws.inventory() == before
