@@ -46,7 +46,7 @@ phases:
       python: "3.12"
     commands:
       - scripts/setup.sh image && export PATH=$PWD/.venv/bin:$PATH
-      - command -v grype || curl -sSfL https://get.anchore.io/grype | sh -s -- -b /usr/local/bin
+      - command -v grype || ln -s "$(python -c 'from dlc.build.programs import conda; print(conda("grype", "grype"))')" .venv/bin
   build:
     commands:
       - >-

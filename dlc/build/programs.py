@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from dlc import files, paths
@@ -39,21 +40,23 @@ def conda(program: str, package: str) -> Path:
     complete = prefix / ".complete"  # an environment cannot be moved, so it cannot be made as a draft
     with files.locked(prefix):
         if not complete.exists():
-            if not shutil.which("micromamba"):
-                if found := _find(program):
-                    return found
-                raise Missing(f"{program} is not installed.", f"Install {program}, or micromamba, which fetches it.")
             shutil.rmtree(prefix, ignore_errors=True)
-            create = ("create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix", prefix)
             with Progress().step(f"Installing {package} from conda-forge"):
                 try:
-                    commands.run("micromamba", *create, package)
+                    commands.run(*_conda_installer(), prefix, package)
                 except Failed as error:
                     raise Missing(f"Cannot install {package}: {error.message}", "Check your network.") from None
             complete.touch()
     if not (path := prefix / "bin" / program).exists():
         raise Missing(f"The package {package} has no program {program}.")
     return path
+
+
+def _conda_installer() -> tuple[str | Path, ...]:
+    """micromamba knows the machine's mirror settings. Without it, the CUDA build's installer takes any package too."""
+    if shutil.which("micromamba"):
+        return ("micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix")
+    return (sys.executable, paths.TEMPLATES / "files" / "install-cuda.py")
 
 
 def _find(program: str) -> Path | None:

@@ -50,7 +50,7 @@ def _add_shared_options(parser: ArgumentParser) -> None:
     repeated("--subnet", metavar="ID", help="a subnet of your VPC")
     repeated("--security-group", metavar="ID", help="a security group of your VPC")
     add("--kms-key", metavar="KEY", help="your key for stored data: an id, an alias or an ARN")
-    add("--timeout", metavar="TIME", type=deployments.seconds, help="how long to wait (default: 1h)")
+    add("--timeout", metavar="TIME", type=deployments.seconds, help="how long to wait (default: by platform and mode)")
     add("--dry-run", action="store_true", help="print the requests or manifests; needs no credentials or network")
     add("--yes", "-y", action="store_true", help="create roles, buckets and the like without asking")
     deployments.add_aws(parser)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dlc.aws import logs
 from dlc.aws.calls import Call
 from dlc.errors import BadInput, Failed
-from dlc.ship import images, resources, variables
+from dlc.ship import images, resources, security_groups, variables
 from dlc.ship.containers import http, planning
 from dlc.ship.containers.workload import FETCHER, SERVER
 from dlc.ship.deployment import Deployment, Resource
@@ -78,7 +78,7 @@ class Ecs(Platform[EcsOptions]):
             rollout.AUTOSCALER: self._remove_autoscaler,
             rollout.SERVICE: lambda _, service: Service(self.aws, service.parent, service.id).delete(),
             rollout.TASK_DEFINITION: self._remove_task_definition,
-            network.SECURITY_GROUP: lambda owner, group: network.remove_security_group(self.aws, owner.name, group),
+            security_groups.SECURITY_GROUP: lambda owner, group: security_groups.remove(self.aws, owner.name, group),
             account.CLUSTER: self._remove_cluster,
         }
 

@@ -10,10 +10,10 @@ from dlc.ship.containers.workload import FETCHER, SERVER, Download
 from dlc.ship.deployment import Deployment, Resource
 from dlc.ship.ecs import requests, rollout
 from dlc.ship.ecs.account import CLUSTER
-from dlc.ship.ecs.network import SECURITY_GROUP
 from dlc.ship.ecs.requests import Document
 from dlc.ship.ecs.service import Service
 from dlc.ship.plan import owner_of
+from dlc.ship.security_groups import SECURITY_GROUP
 
 
 def discover(aws: Aws, name: str) -> Deployment | None:

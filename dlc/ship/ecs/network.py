@@ -8,13 +8,14 @@ from typing import Any
 from dlc.aws.calls import Call
 from dlc.aws.session import Aws
 from dlc.errors import BadInput, Missing
+from dlc.ship import security_groups
 from dlc.ship.containers.workload import PORT
 from dlc.ship.deployment import Resource
 from dlc.ship.ecs.options import EcsOptions
 from dlc.ship.ledger import Ledger
-from dlc.ship.plan import Plan, Step, fingerprint, owner_of, placeholder
+from dlc.ship.plan import Plan, Step, fingerprint, placeholder
+from dlc.ship.security_groups import SECURITY_GROUP
 
-SECURITY_GROUP = "security group"
 _MAX_SUBNETS, _MAX_GROUPS = 16, 5
 _HEALTH_PATHS = ("/health", "/v1/health", "/ping")
 
@@ -63,7 +64,7 @@ def plan_security_groups(plan: Plan, options: EcsOptions, network: Network) -> N
     sources = options.allow_from or _address_ranges(plan, network.vpc)
     name = f"dlc-{plan.request.name}-{placeholder('hash') if plan.dry_run else fingerprint(network.vpc, sources)}"
     resource = Resource(kind=SECURITY_GROUP, id=name, parent=network.vpc, versioned=True)
-    found = None if plan.dry_run else _group(plan.aws, resource)
+    found = None if plan.dry_run else next(iter(security_groups.named(plan.aws, name, network.vpc)), None)
     plan.details["security_groups"] = [found["GroupId"] if found else placeholder(f"id of {name}")]
     if found:
         plan.claim(resource, found.get("Tags", ()))
@@ -82,12 +83,6 @@ def plan_security_groups(plan: Plan, options: EcsOptions, network: Network) -> N
 
     shown = (creation, _opening(plan.details["security_groups"][0], sources))
     plan.steps.append(Step(f"Create {resource}", create, shown, f"{resource}: port {PORT} from {', '.join(sources)}"))
-
-
-def remove_security_group(aws: Aws, deployment: str, resource: Resource) -> None:
-    if (group := _group(aws, resource)) and owner_of(group.get("Tags", ())) == deployment:
-        # A stopped task's network interface lingers for a while.
-        Call("ec2", "DeleteSecurityGroup", {"GroupId": group["GroupId"]}, retry_on=["DependencyViolation"]).find(aws)
 
 
 def opens_to_internet(options: EcsOptions) -> bool:
@@ -157,11 +152,6 @@ def _opening(group: str, sources: Sequence[str]) -> Call:
     }
     request = {"GroupId": group, "IpPermissions": [rule]}
     return Call("ec2", "AuthorizeSecurityGroupIngress", request, retry_on=[f"'{group}' does not exist"])
-
-
-def _group(aws: Aws, resource: Resource) -> dict[str, Any] | None:
-    found = _described(aws, "SecurityGroups", {"group-name": [resource.id], "vpc-id": [resource.parent]})
-    return found[0] if found else None
 
 
 def _described(aws: Aws, what: str, filters: dict[str, Any]) -> list[dict[str, Any]]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 
 from dlc.aws import logs
 from dlc.errors import BadInput
-from dlc.ship import resources
+from dlc.ship import resources, security_groups
 from dlc.ship.deployment import Deployment, Resource
 from dlc.ship.plan import Plan
 from dlc.ship.platform import Invocation, Platform, Remover, Status
-from dlc.ship.sagemaker import batch, common, components, discovery, endpoint, model, network, options, runtime, scaling
+from dlc.ship.sagemaker import batch, common, components, discovery, endpoint, model, options, runtime, scaling
 from dlc.ship.sagemaker.common import call
 from dlc.ship.sagemaker.options import Mode, Options
 
@@ -57,7 +57,7 @@ class SageMaker(Platform[Options]):
             common.ENDPOINT: lambda _, served: endpoint.remove(aws, served.id),
             common.CONFIG: lambda _, config: call("DeleteEndpointConfig", EndpointConfigName=config.id).find(aws),
             common.MODEL: lambda _, described: call("DeleteModel", ModelName=described.id).find(aws),
-            common.SECURITY_GROUP: lambda _, group: network.remove_group(aws, group),
+            security_groups.SECURITY_GROUP: lambda owner, group: security_groups.remove(aws, owner.name, group),
         }
 
     def status(self, deployment: Deployment) -> Status:

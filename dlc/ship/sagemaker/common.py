@@ -12,7 +12,7 @@ from dlc.ship.platform import wait_for
 
 MODEL, CONFIG, ENDPOINT = "SageMaker model", "endpoint configuration", "endpoint"
 COMPONENT, ADAPTER, JOB = "inference component", "adapter component", "batch job"
-SCALING, SECURITY_GROUP = "scaling target", "security group"
+SCALING = "scaling target"
 VARIANT = "AllTraffic"
 REMOVAL_SECONDS = 2 * 3600  # nothing can be deleted while it starts, and that may take as long
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from dlc.aws.session import Aws
-from dlc.ship import resources
+from dlc.ship import resources, security_groups
 from dlc.ship.deployment import Deployment, Resource
 from dlc.ship.plan import owner_of
 from dlc.ship.sagemaker import components, endpoint, network, scaling
-from dlc.ship.sagemaker.common import ADAPTER, COMPONENT, CONFIG, ENDPOINT, MODEL, SECURITY_GROUP, call, tags_of
+from dlc.ship.sagemaker.common import ADAPTER, COMPONENT, CONFIG, ENDPOINT, MODEL, call, tags_of
 from dlc.ship.sagemaker.model import log_group
 from dlc.ship.sagemaker.options import Mode
+from dlc.ship.security_groups import SECURITY_GROUP
 
 Description = dict[str, Any]
 
@@ -97,7 +98,7 @@ def _surroundings(aws: Aws, name: str, mode: Mode, role_arn: str, in_vpc: bool) 
     target = scaling.target_of(name, mode)
     if mode != Mode.SERVERLESS and len(scaling.read(aws, target) or ()) > 1:  # it has our policy
         yield target
-    for group in network.find_groups(aws, network.group_name(name)) if in_vpc else ():
+    for group in security_groups.named(aws, network.group_name(name)) if in_vpc else ():
         if owner_of(group.get("Tags", ())) == name:
             yield Resource(kind=SECURITY_GROUP, id=group["GroupName"], parent=group["VpcId"])
     yield from resources.tagged_ours(aws, name, [role_arn], log_group(name, mode))

@@ -3,13 +3,12 @@
 from typing import Any
 
 from dlc.aws.calls import Call
-from dlc.aws.session import Aws
 from dlc.errors import BadInput, Missing
-from dlc.ship import resources
+from dlc.ship import resources, security_groups
 from dlc.ship.deployment import Resource
 from dlc.ship.ledger import Ledger
 from dlc.ship.plan import Plan, Step, placeholder
-from dlc.ship.sagemaker.common import SECURITY_GROUP
+from dlc.ship.security_groups import SECURITY_GROUP
 
 MAX_SUBNETS, MAX_SECURITY_GROUPS = 16, 5
 
@@ -38,25 +37,14 @@ def vpc_config(plan: Plan) -> dict[str, Any]:
     return {"VpcConfig": {"Subnets": sorted(request.subnets), "SecurityGroupIds": groups}}
 
 
-def find_groups(aws: Aws, name: str, vpc: str | None = None) -> list[dict[str, Any]]:
-    filters = [{"Name": "group-name", "Values": [name]}, *([{"Name": "vpc-id", "Values": [vpc]}] if vpc else [])]
-    return list(Call("ec2", "DescribeSecurityGroups", {"Filters": filters}).items(aws, "SecurityGroups"))
-
-
 def group_name(deployment: str) -> str:
     return f"dlc-{deployment}-sagemaker"
-
-
-def remove_group(aws: Aws, group: Resource) -> None:
-    for found in find_groups(aws, group.id, group.parent):
-        # SageMaker releases its network interfaces a little after the endpoint is gone.
-        Call("ec2", "DeleteSecurityGroup", {"GroupId": found["GroupId"]}, retry_on=["DependencyViolation"]).find(aws)
 
 
 def _our_group(plan: Plan) -> list[str]:
     name, vpc = group_name(plan.request.name), _vpc(plan)
     resource = Resource(kind=SECURITY_GROUP, id=name, parent=vpc)
-    for found in () if plan.dry_run else find_groups(plan.aws, name, vpc):
+    for found in () if plan.dry_run else security_groups.named(plan.aws, name, vpc):
         plan.claim(resource, found.get("Tags", ()))
         return [found["GroupId"]]
     ids = [placeholder(f"id of {name}")]

@@ -218,6 +218,14 @@ def test_a_vpc_gets_a_closed_security_group_of_ours(deploy, dlc, aws, subnet, mo
     assert ours() == []
 
 
+def test_a_security_group_that_took_over_the_name_stays(deploy, dlc, aws, subnet):
+    deploy("--subnet", subnet)
+    ec2, (group,) = aws.client("ec2"), aws.sent("CreateModel")[0]["VpcConfig"]["SecurityGroupIds"]
+    ec2.delete_tags(Resources=[group], Tags=[{"Key": "dlc:deployment"}])
+    dlc("undeploy", "demo")
+    assert len(ec2.describe_security_groups(GroupIds=[group])["SecurityGroups"]) == 1
+
+
 def test_an_image_that_holds_its_model_gets_no_other(deploy, aws, sagemaker, publish):
     publish("baked", labels={"dev.dlc.model": "tiny.gguf"})
     assert "holds tiny.gguf" in deploy("--image", "latest:baked", status=2).err
