@@ -18,7 +18,7 @@ from dlc.ship.platform import Invocation, wait_for
 from dlc.ship.sagemaker.components import adapter_name
 from dlc.ship.sagemaker.options import Mode
 
-MAX_BODY_BYTES = 6 << 20
+MAX_BODY_BYTES, MAX_SERVERLESS_BODY_BYTES = 6 << 20, 4 << 20
 ASYNC_SECONDS = 3600
 _STREAMING_MODES = (Mode.REAL_TIME, Mode.COMPONENT)
 
@@ -54,8 +54,9 @@ def _check(deployment: Deployment, invocation: Invocation) -> None:
         raise BadInput(f"{name} has one model.", "Leave out --target-model.")
     if invocation.url:
         raise BadInput("SageMaker is reached through its own API.", "Leave out --url.")
-    if len(invocation.body) > MAX_BODY_BYTES and mode != Mode.ASYNC:
-        message = f"The request has {len(invocation.body):,} bytes, and SageMaker takes {MAX_BODY_BYTES:,}."
+    most = MAX_SERVERLESS_BODY_BYTES if mode == Mode.SERVERLESS else MAX_BODY_BYTES
+    if len(invocation.body) > most and mode != Mode.ASYNC:
+        message = f"The request has {len(invocation.body):,} bytes, and SageMaker takes {most:,}."
         raise BadInput(message, "Send less at a time, or deploy with --mode async.")
 
 

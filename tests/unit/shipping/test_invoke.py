@@ -196,3 +196,8 @@ def test_an_asynchronous_answer_is_waited_for(deploy, dlc, invoke, aws, written,
     assert words in (printed.err if status else printed.out)
     dlc("undeploy", "demo")
     assert aws.inventory() == {"buckets": ["mine"]}
+
+
+def test_a_serverless_endpoint_takes_smaller_requests(deploy, invoke):
+    deploy("--mode", "serverless")
+    assert "takes 4,194,304" in invoke("--prompt", "x" * (5 << 20), status=2).err
