@@ -168,11 +168,14 @@ class ImageRun:
 
 @contextmanager
 def _variable(name: str, value: str) -> Iterator[None]:
-    os.environ[name] = value
+    earlier, os.environ[name] = os.environ.get(name), value
     try:
         yield
     finally:
-        del os.environ[name]
+        if earlier is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = earlier
 
 
 def _suite_step(result: SuiteResult) -> Step:
