@@ -83,6 +83,9 @@ FROM toolchain AS system
 COPY files/assemble-system.sh /src/
 COPY --from=server /layer /programs
 RUN /src/assemble-system.sh /layer /programs \
+    && for stub in libdl.so.2 libpthread.so.0 librt.so.1; do \
+        cp --parents "/usr/lib/$MACHINE-linux-gnu/$stub" /layer || exit; \
+    done \
     && find /layer -exec touch --no-dereference --date=@0 {} +
 
 # The CUDA back end, as one more loadable module.
