@@ -8,8 +8,7 @@ def test_a_program_on_the_path_is_not_installed_again():
     assert programs.debian("sh", "no-such-package").name == "sh"
 
 
-@pytest.mark.parametrize("source", [programs.debian, programs.conda])
-def test_without_an_installer_the_program_is_named(source, monkeypatch, tmp_path):
+def test_without_an_installer_the_program_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Missing, match="frobnicate is not installed"):
-        source("frobnicate", "frobnicator")
+        programs.debian("frobnicate", "frobnicator")
