@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 import venv
 from pathlib import Path
@@ -47,6 +48,13 @@ def sdk_python():
                 pip = (sys.executable, "-m", "pip", "--python", draft / "bin" / "python")
                 commands.run(*pip, "install", "--quiet", "--no-compile", SDK)
     return python
+
+
+@pytest.fixture
+def tmp_path():
+    """The usual one lies in dlc's cache, and the SDK refuses to mount anything under /root."""
+    with tempfile.TemporaryDirectory(prefix="dlc-") as folder:
+        yield Path(folder)
 
 
 @pytest.fixture
