@@ -1,6 +1,7 @@
 """What every test of the repository can rely on: no real AWS account, no telemetry, and repeatable property tests."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,8 @@ def pytest_configure():
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(_OFFLINE)
+    # A shell starts background jobs with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

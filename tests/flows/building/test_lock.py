@@ -7,6 +7,7 @@ from dlc.plan.platforms import platform_named
 
 
 def test_a_build_from_a_lock_installs_exactly_its_versions_or_refuses(tiny):
+    tiny.append("source/scripts/build.sh", "dpkg-query --show --showformat='hello is ${Version}\\n' hello\n")
     archive = shutil.make_archive(tiny.folder / "source", "tar", tiny.folder, "source")
     settings = (
         "--set=source.archive=source.tar",
@@ -17,7 +18,7 @@ def test_a_build_from_a_lock_installs_exactly_its_versions_or_refuses(tiny):
     lock = json.loads((tiny.folder / "lock.json").read_text())
     hello = f"hello:{platform_named(platform.machine()).architecture}"
     tiny.run(*settings, "--lock=lock.json")
-    assert f"Setting up hello ({lock['packages'][hello]})" in tiny.log
+    assert f"hello is {lock['packages'][hello]}" in tiny.log
 
     tiny.write("lock.json", json.dumps(lock | {"packages": lock["packages"] | {hello: "0.1-1"}}))
     assert "no longer has a version that the lock names" in tiny.run(*settings, "--lock=lock.json", status=1)[1]
