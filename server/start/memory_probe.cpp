@@ -11,6 +11,8 @@ namespace {
 
 void keep_errors(ggml_log_level level, const char * message, void * errors) {
     if (level == GGML_LOG_LEVEL_ERROR) *static_cast<std::string *>(errors) += message;
+    // The real load repeats all the rest, but KleidiAI names its kernels only once.
+    if (std::string_view(message).starts_with("kleidiai:")) common_log_default_callback(level, message, nullptr);
 }
 
 // The size that the file's own list of tensors calls for.

@@ -43,4 +43,5 @@ def test_kleidiai_does_the_work_on_a_q4_0_model(serve, image, models, cpu):
     server = serve(models.chat_q4, *SMALL, "--log-verbosity", "4", cpu=cpu)
     assert re.search(r"kleidiai: primary q4 kernel feature \w+", server.logs())
     assert float(server.wait_for_log(r"KLEIDIAI model buffer size = +([\d.]+) MiB")[1]) > 10
-    assert "Paris" in capital_of_france(server)
+    # At four bits this model needs its chat template to answer, on any processor.
+    assert "Paris" in server.chat("What is the capital of France?")
