@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,19 +17,10 @@ from dlc.ship.releases import Release
 from tests import iam_policies
 from tests.aws_account import ACCOUNT, REGION, Account
 from tests.ggufs import write_gguf
+from tests.printed import Printed
 
 DOCS = Path(__file__).parents[3] / "docs"
 _SERVICE_MODELS = botocore.loaders.create_loader()
-
-
-@dataclass(frozen=True)
-class Finished:
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +56,7 @@ def dlc(capsys, check_policy, request):
             ended = cli.main([str(argument) for argument in arguments])
         except SystemExit as usage:
             ended = usage.code
-        finished = Finished(*capsys.readouterr())
+        finished = Printed(*capsys.readouterr())
         assert ended == status, finished.err
         check_policy("ecs.md", arguments, calls[earlier:])
         return finished

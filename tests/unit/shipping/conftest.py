@@ -2,7 +2,6 @@
 
 import json
 import time
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from types import SimpleNamespace
@@ -21,6 +20,7 @@ from dlc.ship.releases import Release
 from tests import iam_policies
 from tests.aws_account import ACCOUNT, REGION, Account
 from tests.ggufs import write_gguf
+from tests.printed import Printed
 from tests.sagemaker_gaps import SageMakerGaps
 
 _SERVICE_MODELS = botocore.loaders.create_loader()
@@ -32,16 +32,6 @@ def _shared_session(**settings):
     shared = boto3.Session(**settings)
     shared.client = cache(shared.client)
     return shared
-
-
-@dataclass(frozen=True)
-class Printed:
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
 
 
 @pytest.fixture(autouse=True)
