@@ -12,6 +12,7 @@ from dlc.cli import deployments, options
 from dlc.config.settings import read_settings
 from dlc.progress import Progress
 from dlc.ship import lifecycle
+from dlc.ship.eks.manifests import as_yaml
 from dlc.ship.plan import Plan, placeholder
 from dlc.ship.platform import PLATFORMS, platform_named
 from dlc.ship.request import TIMEOUT_SECONDS, Request, is_secret, pairs
@@ -103,7 +104,7 @@ def _print_plan(plan: Plan, args: Namespace) -> None:
         options.print_json({**about, "requests": requests, "manifests": manifests})
     elif manifests:  # stdout stays fit for `kubectl apply`
         comments = yaml.safe_dump(requests, sort_keys=False).splitlines() if requests else ()
-        print(*(f"# {line}\n" for line in comments), yaml.safe_dump_all(manifests, sort_keys=False), sep="", end="")
+        print(*(f"# {line}\n" for line in comments), as_yaml(manifests), sep="", end="")
     else:
         options.print_json(requests)
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,8 +25,16 @@ _STARTUP_PERIOD_SECONDS = 5
 DOMAIN = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
-# kubectl reads y, n, 1e3 and 0o17 as booleans and numbers. PyYAML does not, and would print such text without quotes.
-yaml.SafeDumper.add_implicit_resolver("!not-text", re.compile(r"^([yYnN]|[-+.]{0,2}[0-9][-+._0-9a-fA-FoOxX]*)$"), None)
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes y, n, 1e3 and 0o17, which are text to PyYAML but booleans and numbers to kubectl."""
+
+
+_Dumper.add_implicit_resolver("!not-text", re.compile(r"^([yYnN]|[-+.]{0,2}[0-9][-+._0-9a-fA-FoOxX]*)$"), None)
+
+
+def as_yaml(manifests: Iterable[Manifest]) -> str:
+    return yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False)
 
 
 @dataclass(frozen=True)
