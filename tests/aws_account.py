@@ -6,11 +6,19 @@ from dataclasses import dataclass
 
 import boto3
 import botocore.client
+import botocore.loaders
+import botocore.session
 import botocore.validate
 from botocore.exceptions import ClientError
 
 ACCOUNT, REGION = "123456789012", "us-east-1"
 _READING = ("Get", "List", "Describe", "Head", "BatchGet", "Filter")
+_SERVICE_MODELS = botocore.loaders.create_loader()
+
+
+def share_service_models(monkeypatch):
+    """Otherwise each command parses them anew."""
+    monkeypatch.setattr(botocore.session, "create_loader", lambda *_: _SERVICE_MODELS)
 
 
 @dataclass(frozen=True)

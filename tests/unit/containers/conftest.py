@@ -5,8 +5,6 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
-import botocore.loaders
-import botocore.session
 import pytest
 
 from dlc import cli
@@ -15,17 +13,16 @@ from dlc.ship import registry
 from dlc.ship.fetcher import fetcher_tag
 from dlc.ship.releases import Release
 from tests import iam_policies
-from tests.aws_account import ACCOUNT, REGION, Account
+from tests.aws_account import ACCOUNT, REGION, Account, share_service_models
 from tests.ggufs import write_gguf
 from tests.printed import Printed
 
 DOCS = Path(__file__).parents[3] / "docs"
-_SERVICE_MODELS = botocore.loaders.create_loader()
 
 
 @pytest.fixture(autouse=True)
 def _quick_and_without_an_engine(monkeypatch, tmp_path):
-    monkeypatch.setattr(botocore.session, "create_loader", lambda *_: _SERVICE_MODELS)  # or each command parses them
+    share_service_models(monkeypatch)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine.sock")
 
 

@@ -7,8 +7,6 @@ from functools import cache
 from types import SimpleNamespace
 
 import boto3
-import botocore.loaders
-import botocore.session
 import pytest
 from moto import mock_aws
 
@@ -18,12 +16,10 @@ from dlc.ship import platform
 from dlc.ship.registry import SCHEMA_2
 from dlc.ship.releases import Release
 from tests import iam_policies
-from tests.aws_account import ACCOUNT, REGION, Account
+from tests.aws_account import ACCOUNT, REGION, Account, share_service_models
 from tests.ggufs import write_gguf
 from tests.printed import Printed
 from tests.sagemaker_gaps import SageMakerGaps
-
-_SERVICE_MODELS = botocore.loaders.create_loader()
 
 
 @cache
@@ -36,7 +32,7 @@ def _shared_session(**settings):
 
 @pytest.fixture(autouse=True)
 def _quick_and_without_an_engine(monkeypatch, tmp_path):
-    monkeypatch.setattr(botocore.session, "create_loader", lambda *_: _SERVICE_MODELS)  # or each command parses them
+    share_service_models(monkeypatch)
     monkeypatch.setattr(calls, "RETRY_SECONDS", 0)
     monkeypatch.setattr(platform, "FIRST_PAUSE_SECONDS", 0)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine.sock")
