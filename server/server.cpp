@@ -49,9 +49,7 @@ int Server::run(const char * program) {
 
     auto arguments = launch_.options.arguments();
     arguments.insert(arguments.begin(), program);
-    std::vector<char *> argv;
-    for (auto & argument : arguments) argv.push_back(argument.data());
-    argv.push_back(nullptr);
+    auto argv = argv_of(arguments);
     hooks = this;
     return llama_server(arguments.size(), argv.data());
 }
@@ -143,7 +141,7 @@ Handler Server::wrap_route(const std::string & method, const std::string & path,
     invocations_.add_route(path, handler);
     return gate_.guard(method, Gate::inference, [this, path](Request & request) {
         request.path = path; // without --api-prefix
-        return invocations_.call_route(request);
+        return invocations_.call_route(request, outline_of(request.body));
     });
 }
 

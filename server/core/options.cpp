@@ -203,4 +203,11 @@ Environment Options::variables() const {
     return variables;
 }
 
+std::vector<char *> argv_of(std::vector<std::string> & arguments) {
+    std::vector<char *> argv;
+    for (auto & argument : arguments) argv.push_back(argument.data());
+    argv.push_back(nullptr);
+    return argv;
+}
+
 } // namespace dlc

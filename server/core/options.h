@@ -57,4 +57,7 @@ private:
     std::vector<std::string> consumed_;
 };
 
+// Points into `arguments`, and ends in a null as main's does.
+std::vector<char *> argv_of(std::vector<std::string> & arguments);
+
 } // namespace dlc

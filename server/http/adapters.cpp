@@ -1,7 +1,6 @@
 #include "adapters.h"
 
 #include "core/discovery.h"
-#include "core/routing.h"
 #include "start/report.h"
 
 #include <utility>
@@ -100,7 +99,7 @@ Response AdapterRegistry::list(const Request & request) {
     return page_of("adapters", items, request);
 }
 
-std::shared_ptr<void> AdapterRegistry::select(Request & request) {
+std::shared_ptr<void> AdapterRegistry::select(Request & request, const Outline & body) {
     const std::string name = header(request, "X-Amzn-SageMaker-Adapter-Identifier");
     if (name.empty()) return nullptr;
     const auto adapter = find(name);
@@ -109,8 +108,7 @@ std::shared_ptr<void> AdapterRegistry::select(Request & request) {
     // The other routes drop the key, and would silently answer with the base model.
     if (work != Work::generation || request.path == "/v1/messages")
         throw HttpError(400, "The route ", request.path, " cannot use an adapter.");
-    if (!outline_of(request.body).empty())
-        add_key(request.body, "lora", text::cat(R"([{"id":)", adapter->id, R"(,"scale":1}])"));
+    if (!body.empty()) add_key(request.body, "lora", text::cat(R"([{"id":)", adapter->id, R"(,"scale":1}])"));
     return adapter;
 }
 

@@ -1,6 +1,7 @@
 // LoRA adapters that come and go while the server runs.
 #pragma once
 
+#include "core/routing.h"
 #include "core/settings.h"
 #include "dlc-hooks.h"
 #include "exchange.h"
@@ -23,7 +24,7 @@ public:
     Response list(const Request & request);
 
     // Points the body at the adapter that the headers name. That adapter stays loaded while the result is held.
-    std::shared_ptr<void> select(Request & request);
+    std::shared_ptr<void> select(Request & request, const Outline & body);
 
     // On the inference thread.
     void run_job(const Inference & inference);

@@ -46,21 +46,20 @@ Response Invocations::invoke(Request & request) {
 
 Response Invocations::invoke_json(Request & request, std::optional<std::string> route, const Outline & body) {
     request.path = route ? *route : route_by_shape(body, task_.value_or(Task::embedding));
-    Response response = call_route(request);
+    Response response = call_route(request, body);
     // Asking for what the model cannot do is the caller's mistake.
     if (response->status != 501 || !task_) return response;
     throw HttpError(400, "This model is for ", name_of(*task_), ", and cannot serve ", request.path, ".");
 }
 
-Response Invocations::call_route(Request & request) {
+Response Invocations::call_route(Request & request, const Outline & body) {
     const auto route = routes_.find(request.path);
     if (route == routes_.end()) throw HttpError(400, "This llama.cpp has no route ", request.path, ".");
     if (const auto id = header(request, session_header); !id.empty()) sessions_.require(id, now());
     erase_header(request, session_header); // a router's child does not know the router's sessions
     if (is_encoder_ && work_of(request.path) == Work::generation)
         throw HttpError(400, "This model is for ", name_of(*task_), ", and cannot serve ", request.path, ".");
-    outline_of(request.body); // for its limits
-    auto adapter = adapters_.select(request);
+    auto adapter = adapters_.select(request, body);
     request.path.insert(0, api_prefix_); // a router passes the path on
     return holding(std::move(adapter), route->second(request));
 }

@@ -21,7 +21,7 @@ public:
 
     Response invoke(Request & request);
     // To the route that the request's path names, with its session and adapter.
-    Response call_route(Request & request);
+    Response call_route(Request & request, const Outline & body);
     Response execution_parameters() const;
 
     bool has_sessions() { return sessions_.count(std::chrono::system_clock::now()) > 0; }

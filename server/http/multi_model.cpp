@@ -31,9 +31,7 @@ common_preset preset_for(const std::string & url, const Options & options) {
     auto arguments = options.arguments();
     arguments.insert(arguments.end(), {"--model", url});
     arguments.insert(arguments.begin(), "llama-server");
-    std::vector<char *> argv;
-    for (auto & argument : arguments) argv.push_back(argument.data());
-    return common_preset_context(LLAMA_EXAMPLE_SERVER).load_from_args(argv.size(), argv.data());
+    return common_preset_context(LLAMA_EXAMPLE_SERVER).load_from_args(arguments.size(), argv_of(arguments).data());
 }
 
 } // namespace
