@@ -10,7 +10,7 @@ from dlc.config.dialect_yaml import Composer, Node, is_dialect
 from dlc.config.problems import Place, Problem, Problems
 from dlc.errors import suggest
 
-MAX_IMAGES = 64
+MAX_IMAGES = 256  # the most jobs that GitHub Actions allows in a matrix
 POINTER = "buildspec_pointer"
 # The driver's flags, which --set gives here, and the key that each looks at.
 FILTERS = {"device_types": "device_type", "image_types": "image_type", "py_versions": "python_version"}

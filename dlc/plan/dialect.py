@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,6 +21,7 @@ from dlc.plan.targets import TARGETS, Target
 
 SIZE_ALLOWANCE = 1.2
 
+_LABEL_NAME, _REPOSITORY = TypeAdapter[str](LabelName), TypeAdapter[str](Repository)
 _TARGET_OF_DEVICE = {"cpu": "cpu", "gpu": "cuda"}
 _MACHINE_OF_ARCH = {"x86": "x86_64", "graviton": "aarch64"}
 _PLACEHOLDER = re.compile(r"<set-\$(\w+)-in-environment>")
@@ -124,8 +124,10 @@ class _Planner:
         )
 
     def _parent(self, image: Section) -> Section | None:
+        if not (name := image.text("base_image_name")):
+            return None
         above = {other.name: other for other in self.spec.images[: self.spec.images.index(image)]}
-        if (name := image.text("base_image_name")) and name not in above:
+        if name not in above:
             hint = suggest(name, above) if above else "Put the parent first."
             self.findings.refuse(image.place_of("base_image_name"), f"No image {name!r} stands above this one.", hint)
         return above.get(name)
@@ -164,7 +166,7 @@ class _Planner:
     def _labels(self, image: Section, target: Target) -> dict[str, str]:
         section = image.section("labels")
         for name, node in section.written.items():
-            if name.startswith(LABEL_PREFIX) or not _is_a(LabelName, name):
+            if name.startswith(LABEL_PREFIX) or not _is_a(_LABEL_NAME, name):
                 self.findings.refuse(
                     node.place, f"{name[:60]!r} cannot name a label.", "Use one like com.example.team."
                 )
@@ -187,7 +189,7 @@ class _Planner:
         if slash and (unset := " and ".join(_PLACEHOLDER.findall(host))):
             self.findings.warn(place, f"With {unset} unset, this name has no registry.", f"Set {unset} to keep it.")
             repository = path
-        if repository and not _is_a(Repository, repository):
+        if repository and not _is_a(_REPOSITORY, repository):
             unset = " and ".join(_PLACEHOLDER.findall(repository))
             hint = f"Set {unset} in the environment." if unset else "Use lower case, and no tag."
             self.findings.refuse(place, f"{repository[:140]!r} is not an image's name.", hint)
@@ -198,9 +200,9 @@ class _Planner:
         return f"{LOCAL_REPOSITORY}:{name[:128]}"
 
 
-def _is_a(annotation: Any, text: str) -> bool:
+def _is_a(kind: TypeAdapter[str], text: str) -> bool:
     try:
-        TypeAdapter(annotation).validate_python(text)
+        kind.validate_python(text)
     except ValidationError:
         return False
     return True

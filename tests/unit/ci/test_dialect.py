@@ -236,3 +236,14 @@ def test_a_damaged_file_is_planned_or_refused(plan, sample, start, length, junk)
     with suppress(BadInput):
         plans = plan(sample("aws_buildspec.yml")[start : start + length], junk)
         assert plans and not any("<set-" in tag for image in plans for tag in image.tags)
+
+
+def test_a_file_may_have_256_images_and_no_more(tmp_path):
+    def plan_of(count):
+        images = (f"  I{n}: {{repository: team/llamacpp, tag: t{n}, docker_file: Dockerfile}}\n" for n in range(count))
+        (tmp_path / "many.yml").write_text("images:\n" + "".join(images))
+        return plan_buildspec(tmp_path / "many.yml", (), "x86_64", Surroundings({}))
+
+    assert [plan.tags[0] for plan in plan_of(256)] == [f"team/llamacpp:t{n}" for n in range(256)]
+    with pytest.raises(BadInput, match="over 256 images"):
+        plan_of(257)
