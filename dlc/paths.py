@@ -10,6 +10,7 @@ RESOURCES = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.pa
 BUILDSPECS = RESOURCES / "buildspecs"
 TEMPLATES = RESOURCES / "templates"
 SERVER = RESOURCES / "server"
+KERNELS = RESOURCES / "kernels"
 IMAGE_SUITES = RESOURCES / "tests" / "image"
 
 

@@ -17,9 +17,12 @@ ENV MACHINE=aarch64 \
 FROM toolchain AS ggml
 COPY files/ggml /src/ggml
 COPY llama.cpp/ggml /src/llama.cpp/ggml
+COPY kernels /src/kernels
 ARG JOBS=2
 RUN --mount=type=cache,id=dlc-ccache-arm64,target=/ccache \
-    patch --directory=/src/llama.cpp --strip=1 --input=/src/ggml/barrier-yield.patch \
+    for hook in /src/kernels/patches/*.patch; do \
+        patch --directory=/src/llama.cpp --strip=1 --input="$hook" || exit; \
+    done \
     && cmake -S /src/ggml -B /build --no-warn-unused-cli \
         -DGGML_NATIVE=OFF \
         -DGGML_BACKEND_DL=ON \

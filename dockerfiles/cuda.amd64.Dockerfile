@@ -17,13 +17,13 @@ FROM toolchain AS cuda-toolkit
 RUN --mount=type=secret,id=ca.crt,mode=0444 --mount=type=secret,id=apt.conf,mode=0444 \
     --mount=type=secret,id=debian-mirror --mount=type=secret,id=network.env \
     /src/install-packages.sh amd64 python3-pip
-COPY files/install-cuda.py /src/
+COPY files/install-conda.py /src/
 # hadolint ignore=SC1091
 RUN --mount=type=secret,id=ca.crt,mode=0444 --mount=type=secret,id=apt.conf,mode=0444 \
     --mount=type=secret,id=debian-mirror --mount=type=secret,id=network.env \
     set -a && . /run/secrets/network.env \
     && pip install --no-cache-dir --target /tmp/installer py-rattler==0.30.0 \
-    && PYTHONPATH=/tmp/installer XDG_CACHE_HOME=/tmp/cache python3 /src/install-cuda.py /usr/local/cuda \
+    && PYTHONPATH=/tmp/installer XDG_CACHE_HOME=/tmp/cache python3 /src/install-conda.py /usr/local/cuda \
         cuda-version=13.2 cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-nvml-dev \
         libcublas-dev cuda-cuobjdump cuda-compat \
     && mkdir /usr/local/cuda/licenses \
@@ -35,9 +35,12 @@ ENV PATH=/usr/local/cuda/bin:$PATH CUDAHOSTCXX=$MACHINE-linux-gnu-g++
 FROM toolchain AS ggml
 COPY files/ggml /src/ggml
 COPY llama.cpp/ggml /src/llama.cpp/ggml
+COPY kernels /src/kernels
 ARG JOBS=2
 RUN --mount=type=cache,id=dlc-ccache-amd64,target=/ccache \
-    patch --directory=/src/llama.cpp --strip=1 --input=/src/ggml/barrier-yield.patch \
+    for hook in /src/kernels/patches/*.patch; do \
+        patch --directory=/src/llama.cpp --strip=1 --input="$hook" || exit; \
+    done \
     && cmake -S /src/ggml -B /build --no-warn-unused-cli \
         -DGGML_NATIVE=OFF \
         -DGGML_BACKEND_DL=ON \

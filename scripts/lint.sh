@@ -11,7 +11,7 @@ check() {
     "${@:2}" || failed+=("$1")
 }
 
-clang_format() { find server \( -name '*.cpp' -o -name '*.h' -o -name '*.inc' \) -exec clang-format "$@" {} +; }
+clang_format() { find kernels server \( -name '*.cpp' -o -name '*.h' -o -name '*.inc' \) -exec clang-format "$@" {} +; }
 
 if [[ ${1:-} == --fix ]]; then
     check ruff ruff check --fix .

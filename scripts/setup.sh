@@ -155,6 +155,7 @@ needs_test() {
     has ninja || packages+=(ninja-build)
     compiles g++ '#include <doctest/doctest.h>' -E || packages+=(doctest-dev)
     compiles g++ '#include <nlohmann/json_fwd.hpp>' -E || packages+=(nlohmann-json3-dev)
+    compiles g++ '#include <simde/x86/avx512/dpbusd.h>' -E || packages+=(libsimde-dev)
     apt_install ${packages[@]+"${packages[@]}"}
 }
 

@@ -13,6 +13,7 @@ int main(int argc, char ** argv) try {
     dlc::tune_process();
     const auto settings = dlc::Settings::read(dlc::process_environment());
     common_log_set_jsonl(settings.json_logs);
+    if (!settings.kernels) setenv("DLC_KERNELS", "false", true); // as ggml's module reads it, when it is loaded
     dlc::load_compatibility_driver(settings);
 
     // Never destroyed, since its threads run until the process ends.

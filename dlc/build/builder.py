@@ -13,7 +13,7 @@ from dlc import files, paths
 from dlc.build import dialect, host, provenance
 from dlc.build.base import ensure_base, registry_name
 from dlc.build.compiler_cache import CompilerCache
-from dlc.build.context import Context, server_files, template_files
+from dlc.build.context import Context, native_files, template_files
 from dlc.build.hooks import check_hooks
 from dlc.build.isolation import isolate
 from dlc.build.render import render
@@ -70,9 +70,10 @@ def build_image(engine: Engine, plan: ImagePlan, progress: Progress, options: Bu
         return _build_own(engine, plan, plan.dockerfile, progress, options)
     source, lock = fetch_source(plan.source, progress), plan.lock
     texts = {"lock.pref": lock.apt_preferences()} if lock else {}
+    entries = template_files() | native_files(paths.KERNELS, paths.SERVER)
     recipe = Recipe(
         name=plan.name,
-        context=Context(render(plan), template_files() | server_files(), source, texts=texts),
+        context=Context(render(plan), entries, source, texts=texts),
         platform=str(plan.platform),
         base=lock.base if lock else plan.base,
         base_layers=lock.base_layers if lock else None,

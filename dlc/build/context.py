@@ -57,9 +57,10 @@ def template_files() -> dict[str, Path]:
     return {"files": paths.TEMPLATES / "files"}
 
 
-def server_files() -> dict[str, Path]:
-    """Without the unit tests, which the image does not need."""
-    return {f"server/{path.name}": path for path in sorted(paths.SERVER.iterdir()) if path.name != "tests"}
+def native_files(*folders: Path) -> dict[str, Path]:
+    """Folders of our C++, without their unit tests, which no image needs."""
+    parts = (path for folder in folders for path in sorted(folder.iterdir()))
+    return {f"{path.parent.name}/{path.name}": path for path in parts if path.name != "tests"}
 
 
 def _mode_of(path: Path) -> int:

@@ -10,7 +10,7 @@ from dlc.errors import Failed
 
 
 def patches() -> list[Path]:
-    return sorted([*paths.SERVER.glob("patches/*.patch"), *paths.TEMPLATES.glob("files/ggml/*.patch")])
+    return sorted([*paths.SERVER.glob("patches/*.patch"), *paths.KERNELS.glob("patches/*.patch")])
 
 
 def check_hooks(tree: Path) -> None:

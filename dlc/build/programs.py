@@ -56,7 +56,7 @@ def _conda_installer() -> tuple[str | Path, ...]:
     """micromamba knows the machine's mirror settings. Without it, the CUDA build's installer takes any package too."""
     if shutil.which("micromamba"):
         return ("micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix")
-    return (sys.executable, paths.TEMPLATES / "files" / "install-cuda.py")
+    return (sys.executable, paths.TEMPLATES / "files" / "install-conda.py")
 
 
 def _find(program: str) -> Path | None:

@@ -13,8 +13,8 @@ from dlc.plan.targets import TARGETS
 
 JOB_FILES = (".github/workflows/images.yml", ".codebuild/buildspec.yml", "scan_allowlist.json")
 # In dlc's own repository, these build or test every image.
-TOOLKIT = ("dlc", "server", "templates", "tests/image", "pyproject.toml", "requirements.lock")
-_IN_NO_IMAGE = ("server/tests",)
+TOOLKIT = ("dlc", "kernels", "server", "templates", "tests/image", "pyproject.toml", "requirements.lock")
+_IN_NO_IMAGE = ("kernels/tests", "server/tests")
 
 
 def known_buildspecs() -> list[str]:

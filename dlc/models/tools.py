@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 from dlc import files, paths
 from dlc.build.builder import Recipe, build_recipe, source_arguments
-from dlc.build.context import Context, template_files
+from dlc.build.context import Context, native_files, template_files
 from dlc.build.render import render_template
 from dlc.build.source import fetch_source
 from dlc.engine.client import Engine
@@ -157,7 +157,7 @@ def _recipe(tool: Tool, progress: Progress) -> Recipe:
     source = fetch_source(plan.source, progress)
     dockerfile = render_template(f"tools-{tool}", plan=plan)
     if tool == "quantizer":
-        context = Context(dockerfile, template_files(), source)
+        context = Context(dockerfile, template_files() | native_files(paths.KERNELS), source)
     else:
         entries = {f"converter/{part}": source.tree / part for part in _CONVERTER_PARTS}
         entries |= {name: paths.TEMPLATES / name for name in ("files/install-packages.sh", "tools-requirements.txt")}

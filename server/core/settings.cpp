@@ -82,6 +82,7 @@ Settings Settings::read(const Environment & environment) {
     in.read("DLC_GRACE_SECONDS", settings.grace, 0);
     in.read("DLC_IDLE_SECONDS", settings.idle, 1);
     in.read("DLC_KEEP_ROOT", settings.keep_root);
+    in.read("DLC_KERNELS", settings.kernels);
 
     const std::string format = text::lower(in.word("DLC_LOG_FORMAT").value_or("text"));
     if (format != "text" && format != "json") throw bad_input("DLC_LOG_FORMAT is '", format, "'. Give text or json.");

@@ -23,6 +23,7 @@ struct Settings {
     Seconds idle{620};
     bool json_logs = false;
     bool keep_root = false;
+    bool kernels = true;
 
     std::filesystem::path model_folder = "/opt/ml/model";
     std::string hub_model;

@@ -1,7 +1,8 @@
-# Builds server/core alone, which needs no llama.cpp: unit tests, and with -DFUZZ=ON a fuzzer.
+# Builds server/core and the kernels, which need no llama.cpp: unit tests, and with -DFUZZ=ON a fuzzer.
 cmake_minimum_required(VERSION 3.25)
 project(dlc-server-tests CXX)
 set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 add_compile_options(${sanitizers} -Wall -Wextra -D_GLIBCXX_ASSERTIONS)
@@ -16,8 +17,11 @@ if(FUZZ)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 else()
     file(GLOB tests CONFIGURE_DEPENDS test_*.cpp)
-    add_executable(tests main.cpp ${tests} ${core})
+    add_library(doctest-main OBJECT main.cpp)
+    add_executable(test-server ${tests} ${core})
+    target_link_libraries(test-server doctest-main)
     # One unit for all the tests, since doctest's header is most of each one's compile time.
-    set_source_files_properties(main.cpp ${core} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-    set_target_properties(tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    set_source_files_properties(${core} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    set_target_properties(test-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    add_subdirectory(../../kernels/tests kernels)
 endif()

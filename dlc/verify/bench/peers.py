@@ -72,7 +72,7 @@ def built_in(name: str, beside: Image, engine: Engine, progress: Progress) -> Pe
 
 def recipe_of(name: str, commit: str, engine: Engine, progress: Progress) -> Recipe:
     host = host_platform(engine)
-    scripts = ["files/install-packages.sh", *(["files/install-cuda.py"] if name in _CONDA_PEERS else [])]
+    scripts = ["files/install-packages.sh", *(["files/install-conda.py"] if name in _CONDA_PEERS else [])]
     entries = {script: paths.TEMPLATES / script for script in scripts}
     if name == STOCK:
         dockerfile = render_template("peer-stock", architecture=host.architecture, commit=commit)

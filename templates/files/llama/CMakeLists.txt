@@ -12,6 +12,7 @@ endforeach()
 target_link_libraries(ggml INTERFACE ggml-base)
 
 set(BUILD_SHARED_LIBS OFF CACHE BOOL "")
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON) # or cpp-httplib would compile twice: before our hooks and after
 foreach(part COMMON TOOLS SERVER)
     set(LLAMA_BUILD_${part} ON CACHE BOOL "")
 endforeach()

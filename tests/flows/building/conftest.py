@@ -64,10 +64,11 @@ class TinyProject:
         self.tag = f"dlc/llamacpp:{self.name}"
         self.env = os.environ | {"DLC_CACHE_DIR": str(folder / "cache"), "DLC_STATE_DIR": str(folder / "state")}
         shutil.copytree(paths.RESOURCES / "dlc", folder / "dlc")
-        shutil.copytree(paths.TEMPLATES, folder / "templates", ignore=shutil.ignore_patterns("*.patch"))
+        shutil.copytree(paths.TEMPLATES, folder / "templates")
         # The compiler cache's id is this project's own, so the engine's real caches are never touched.
         self.write("templates/cpu.Dockerfile.j2", TEMPLATE.replace('CACHE"', f'{self.name}"'))
         self.write("server/main.cpp", "")
+        self.write("kernels/dispatch.cpp", "")
         self.write("source/CMakeLists.txt", CMAKE_LISTS)
         self.write("source/scripts/build.sh", BUILD_SCRIPT)
         self.write("source/ggml/tiny.c", f'const char *name = "{self.name}";\nint answer(void) {{ return 42; }}\n')

@@ -41,6 +41,8 @@ def chosen(plan):
         ("templates/cpu.Dockerfile.j2", ["arm64", "cpu", "strict"]),
         ("templates/base.Dockerfile.j2", NAMES),
         ("server/main.cpp", NAMES),
+        ("kernels/matmul.cpp", NAMES),
+        ("kernels/tests/test_matmul.cpp", []),
         ("dlc/plan/upstream.json", NAMES),
         ("scan_allowlist.json", NAMES),
     ],

@@ -1,4 +1,4 @@
-"""Usage: install-cuda.py PREFIX PACKAGE... Installs NVIDIA's toolkit packages from conda-forge."""
+"""Usage: install-conda.py PREFIX PACKAGE... Installs packages from conda-forge."""
 
 import asyncio
 import sys

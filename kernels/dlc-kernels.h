@@ -1,0 +1,26 @@
+// What ggml's CPU back end calls. A variant without DLC_KERNELS keeps ggml's own code for everything.
+#pragma once
+
+#include "ggml-cpu-impl.h"
+
+#ifdef DLC_KERNELS
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// False if the operation is left to ggml. All threads get the same answer.
+bool dlc_compute(const struct ggml_compute_params * params, struct ggml_tensor * node);
+
+size_t dlc_scratch_bytes(const struct ggml_tensor * node, int threads);
+
+// Whether these weights are read in place, so that ggml need not repack them.
+bool dlc_reads_in_place(const struct ggml_tensor * weights);
+
+#ifdef __cplusplus
+}
+#endif
+#else
+#define dlc_compute(params, node) false
+#define dlc_scratch_bytes(node, threads) 0
+#define dlc_reads_in_place(weights) false
+#endif

@@ -1,0 +1,134 @@
+#include "attention.h"
+#include "support.h"
+
+#include <algorithm>
+#include <doctest/doctest.h>
+
+using namespace dlc;
+
+namespace {
+
+constexpr uint16_t hidden = 0xfc00, not_a_number = 0x7e00;
+
+template <class Value> struct Table {
+    std::vector<std::remove_const_t<Value>> values;
+
+    Rows<Value> fill(size_t length, size_t positions, size_t heads, size_t sequences, auto make) {
+        std::generate_n(std::back_inserter(values), length * positions * heads * sequences, make);
+        return {values.data(), length * heads, length, sequences > 1 ? length * heads * positions : 0};
+    }
+};
+
+struct Case {
+    Table<const float> queries;
+    Table<const uint16_t> keys, values, mask;
+    Table<const int32_t> cells;
+    Table<float> outputs;
+    Attention a{};
+
+    enum Masking { none, causal, scattered };
+
+    Case(Random & random, Masking masking, bool with_cells) {
+        a.sequences = random.between(1, 2);
+        a.tokens = random.between(0, 1) ? random.between(1, 3) : random.between(4, 40);
+        a.columns = a.tokens + random.between(0, 100);
+        a.key_heads = random.between(1, 2);
+        a.heads = a.key_heads * random.between(1, 5);
+        a.key_length = length_unit * random.between(1, 3);
+        a.value_length = length_unit * random.between(1, 5);
+        a.scale = random.between(0, 3) ? 0.125f : 8; // the larger makes one key outweigh all others
+
+        const auto half = [&] { return random.half(); };
+        const int64_t caches = with_cells ? 1 : a.sequences, positions = a.columns + 1;
+        a.queries = queries.fill(a.key_length, a.tokens, a.heads, a.sequences, [&] { return random.normal(); });
+        a.keys = keys.fill(a.key_length, positions, a.key_heads, caches, half);
+        a.values = values.fill(a.value_length, positions, a.key_heads, caches, half);
+        a.outputs = outputs.fill(a.value_length, a.tokens, a.heads, a.sequences, [] { return NAN; });
+        if (with_cells)
+            a.cells = cells.fill(a.columns, 1, 1, a.sequences, [&] { return random.between(0, a.columns); });
+
+        int64_t index = 0;
+        if (masking != none)
+            a.mask = mask.fill(a.columns, a.tokens, 1, a.sequences, [&]() -> uint16_t {
+                const int64_t column = index % a.columns, token = index / a.columns % a.tokens;
+                index++;
+                if (masking == causal) return column <= token + (a.columns - a.tokens) / 2 ? 0 : hidden;
+                return random.between(0, 9) ? hidden : random.half();
+            });
+    }
+
+    std::vector<double> expected(int64_t token, int64_t head, int64_t sequence) const {
+        const int64_t key_head = head / (a.heads / a.key_heads);
+        std::vector<std::pair<double, const uint16_t *>> seen;
+        for (int64_t column = 0; column < a.columns; column++) {
+            double score = a.mask.data ? from_half(a.mask.at(token, 0, sequence)[column]) : 0;
+            if (std::isinf(score)) continue;
+            const int64_t position = a.cells.data ? a.cells.at(0, 0, sequence)[column] : column;
+            const uint16_t * key = a.keys.at(position, key_head, sequence);
+            for (int at = 0; at < a.key_length; at++)
+                score += a.scale * a.queries.at(token, head, sequence)[at] * from_half(key[at]);
+            seen.emplace_back(score, a.values.at(position, key_head, sequence));
+        }
+        std::vector<double> mean(a.value_length);
+        double total = 0;
+        const double peak = seen.empty() ? 0 : std::ranges::max(seen).first;
+        for (const auto & [score, value] : seen) total += std::exp(score - peak);
+        for (const auto & [score, value] : seen) {
+            const double weight = std::exp(score - peak) / total;
+            for (int at = 0; at < a.value_length; at++) mean[at] += weight * from_half(value[at]);
+        }
+        return mean;
+    }
+
+    int wrong_outputs(int threads, int64_t first_unchecked_token = INT64_MAX) const {
+        run_team(threads, scratch_bytes(a, threads), [&](const Team & team) { attend(a, team); });
+        int wrong = 0;
+        for (int64_t sequence = 0; sequence < a.sequences; sequence++)
+            for (int64_t token = 0; token < std::min(a.tokens, first_unchecked_token); token++)
+                for (int64_t head = 0; head < a.heads; head++) {
+                    const float * output = a.outputs.at(token, head, sequence);
+                    for (const double mean : expected(token, head, sequence))
+                        wrong += !(std::abs(*output++ - mean) <= 3e-5 * a.scale);
+                }
+        return wrong;
+    }
+};
+
+} // namespace
+
+TEST_CASE("attention of any shape is right, with and without a mask and a list of cells") {
+    for (int seed = 0; seed < 42; seed++) {
+        CAPTURE(seed);
+        Random random(seed);
+        CHECK(Case(random, Case::Masking(seed % 3), seed % 2).wrong_outputs(random.between(1, 5)) == 0);
+    }
+}
+
+TEST_CASE("a hidden key changes nothing, even if it is NaN or has no cell") {
+    for (int seed = 0; seed < 6; seed++) {
+        Random random(seed);
+        Case c(random, Case::causal, true);
+        for (size_t index = 0; index < c.mask.values.size(); index++)
+            if (index % c.a.columns < 2) c.mask.values[index] = hidden;
+        for (size_t index = 0; index < c.cells.values.size(); index++) {
+            const int64_t column = index % c.a.columns;
+            c.cells.values[index] = column == 1 ? -1 : column;
+        }
+        std::fill_n(c.keys.values.begin(), c.a.keys.position_stride, not_a_number);
+        std::fill_n(c.values.values.begin(), c.a.values.position_stride, not_a_number);
+        CHECK(c.wrong_outputs(2) == 0);
+    }
+}
+
+TEST_CASE("one token's NaN spoils no token that cannot see it") {
+    for (int seed = 0; seed < 8; seed++) {
+        Random random(seed);
+        Case c(random, Case::causal, false);
+        const int64_t last = c.a.tokens - 1, only_its_own = last + (c.a.columns - c.a.tokens) / 2;
+        for (auto * table : {&c.keys, &c.values}) {
+            const size_t length = (table == &c.keys ? c.a.keys : c.a.values).position_stride;
+            std::fill_n(&table->values[only_its_own * length], length, not_a_number);
+        }
+        CHECK(c.wrong_outputs(2, last) == 0);
+    }
+}
