@@ -5,6 +5,11 @@
 #include <simde/x86/avx512.h>
 #include <simde/x86/f16c.h>
 
+#ifndef __AVX512VNNI__
+#undef _mm256_dpbusd_epi32 // GCC defines it too, and SIMDe does not always replace that
+#define _mm256_dpbusd_epi32 simde_mm256_dpbusd_epi32
+#endif
+
 #ifndef __AVX512BW__
 #undef _mm512_madd_epi16 // Debian 12's SIMDe gives this alias the wrong arguments
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
