@@ -245,7 +245,7 @@ int64_t task_count(const Attention & a) {
 }
 
 size_t scratch_bytes(const Attention & attention, int threads) {
-    return Team::own_bytes + threads * Worker::scratch_floats(attention) * sizeof(float);
+    return Team::own_bytes(threads) + threads * Worker::scratch_floats(attention) * sizeof(float);
 }
 
 void attend(const Attention & a, const Team & team) {
@@ -253,12 +253,12 @@ void attend(const Attention & a, const Team & team) {
     const int64_t queries = a.tokens * (a.heads / a.key_heads),
                   most_heads = std::max<int64_t>(task_queries / queries, 1);
     const int64_t parts = std::min(a.key_heads, divide_up(a.key_heads, most_heads * team.size) * team.size);
-    const int64_t count = a.sequences * parts * divide_up(queries, task_queries);
-    for (int64_t taken = team.start_tasks(); taken < count; taken = team.take_task()) {
-        const int64_t task = count - 1 - taken; // the last tokens see the most keys, so they go first
-        worker.run(task / parts % a.sequences, part_of(a.key_heads, task % parts, parts),
-                   task / parts / a.sequences * task_queries);
-    }
+    const int64_t runs = divide_up(queries, task_queries);
+    team.run_tasks(parts * a.sequences * runs, [&](int64_t task) {
+        const int64_t run = runs - 1 - task % runs; // the last tokens see the most keys, so they go first
+        worker.run(task / runs % a.sequences, part_of(a.key_heads, task / runs / a.sequences, parts),
+                   run * task_queries);
+    });
 }
 
 } // namespace dlc

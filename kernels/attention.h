@@ -1,4 +1,4 @@
-// softmax(scale * Q K + mask) V, over keys and values in F16 or Q8_0.
+// softmax(scale * Q K + mask) V, over keys and values in F32, F16 or Q8_0.
 #pragma once
 
 #include "team.h"
@@ -15,9 +15,9 @@ template <class Value> struct Rows {
     }
 };
 
-// A row of Q8_0 is blocks of 17 words: a half-precision scale, and 32 bytes.
+// Rows are counted in 16-bit words. One of Q8_0 is blocks of 17 words: a half-precision scale, and 32 bytes.
 struct Cache : Rows<const uint16_t> {
-    enum Type { f16, q8_0 } type = f16;
+    enum Type { f32, f16, q8_0 } type = f16;
 };
 
 struct Attention {

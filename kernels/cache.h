@@ -6,6 +6,11 @@
 
 namespace dlc {
 
+struct FloatRows {
+    static int64_t words(int64_t length) { return 2 * length; }
+    static simd::Floats read(const uint16_t * row, size_t at) { return simd::load<simd::Floats>(row + words(at)); }
+};
+
 struct HalfRows {
     static int64_t words(int64_t length) { return length; }
     static simd::Floats read(const uint16_t * row, size_t at) { return simd::to_floats(simd::load_halves(row + at)); }
@@ -24,7 +29,8 @@ struct ByteRows {
 };
 
 void with_type_of(const Cache & cache, auto && use) {
-    if (cache.type == Cache::f16) use(HalfRows());
+    if (cache.type == Cache::f32) use(FloatRows());
+    else if (cache.type == Cache::f16) use(HalfRows());
     else use(ByteRows());
 }
 

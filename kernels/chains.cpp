@@ -9,13 +9,6 @@ namespace {
 
 using namespace simd;
 
-// The form with tanh, as x * sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 x^3)).
-Floats gelu(Floats x) {
-    constexpr float slope = 2 * 0.7978845608f * log2_e;
-    const Floats exponent = x * (x * x * (slope * 0.044715f) + slope), decay = power_of_two(-abs(exponent));
-    return (x < 0 ? x * decay : x) / (1 + decay);
-}
-
 float mean_of(const float * row, int64_t length, auto && term) {
     Floats sum{};
     for (int64_t at = 0; at < length; at += lanes) sum += term(load<Floats>(row + at));

@@ -30,4 +30,11 @@ inline Floats tanh(Floats x) {
     return x < 0 ? -size : size;
 }
 
+// The form with tanh, as x * sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 x^3)).
+inline Floats gelu(Floats x) {
+    constexpr float slope = 2 * 0.7978845608f * log2_e;
+    const Floats exponent = x * (x * x * (slope * 0.044715f) + slope), decay = power_of_two(-abs(exponent));
+    return (x < 0 ? x * decay : x) / (1 + decay);
+}
+
 } // namespace dlc::simd

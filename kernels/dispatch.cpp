@@ -86,8 +86,15 @@ template <class Value> Rows<Value> rows_of(const ggml_tensor * tensor, int posit
     return {static_cast<Value *>(tensor->data), stride(position), stride(head), stride(sequence)};
 }
 
-Cache cache_of(const ggml_tensor * tensor) {
-    return {rows_of<const uint16_t>(tensor, 1, 2, 3), tensor->type == GGML_TYPE_Q8_0 ? Cache::q8_0 : Cache::f16};
+std::optional<Cache> cache_of(const ggml_tensor * tensor) {
+    if (tensor->ne[0] % length_unit) return std::nullopt;
+    const auto rows = rows_of<const uint16_t>(tensor, 1, 2, 3);
+    switch (tensor->type) {
+    case GGML_TYPE_F32: return Cache{rows, Cache::f32};
+    case GGML_TYPE_F16: return Cache{rows, Cache::f16};
+    case GGML_TYPE_Q8_0: return Cache{rows, Cache::q8_0};
+    default: return std::nullopt;
+    }
 }
 
 std::optional<Attention> attention_of(const ggml_tensor * node, int threads) {
@@ -99,18 +106,15 @@ std::optional<Attention> attention_of(const ggml_tensor * node, int threads) {
     const auto shared_or_own = [&](const ggml_tensor * tensor) {
         return tensor->ne[3] == 1 || tensor->ne[3] == q->ne[3];
     };
-    const auto readable = [&](const ggml_tensor * cache) {
-        const bool known = cache->type == GGML_TYPE_F16 || cache->type == GGML_TYPE_Q8_0;
-        return known && cache->ne[0] % length_unit == 0 && shared_or_own(cache);
-    };
+    const auto keys = cache_of(k), values = cache_of(v);
+    const bool readable = keys && values && shared_or_own(k) && shared_or_own(v) && k->ne[2] == v->ne[2];
     const bool plain_mask = !mask || (mask->type == GGML_TYPE_F16 && mask->ne[2] == 1 && shared_or_own(mask));
-    if (alibi != 0 || !plain_mask || q->type != GGML_TYPE_F32 || node->type != GGML_TYPE_F32 || !readable(k) ||
-        !readable(v) || k->ne[2] != v->ne[2])
+    if (alibi != 0 || !plain_mask || q->type != GGML_TYPE_F32 || node->type != GGML_TYPE_F32 || !readable)
         return std::nullopt;
 
     const Attention attention{.queries = rows_of<const float>(q, 1, 2, 3),
-                              .keys = cache_of(k),
-                              .values = cache_of(v),
+                              .keys = *keys,
+                              .values = *values,
                               .mask = rows_of<const uint16_t>(mask, 1, 2, 3),
                               .cells = rows_of<const int32_t>(cells, 2, 3, 1),
                               .outputs = rows_of<float>(node, 2, 1, 3),
@@ -163,6 +167,13 @@ bool overwrites_unread_rows(const Chain & chain, const float * outputs) {
     return is_overwritten(chain.inputs) || std::ranges::any_of(chain.links, is_overwritten, &Link::operand);
 }
 
+// Whether the node at `index` takes the result of the one before it, which no other node needs.
+bool continues(const ggml_cgraph * graph, int index) {
+    const ggml_tensor * node = graph->nodes[index];
+    return node->flags & GGML_TENSOR_FLAG_COMPUTE && node->src[0] == graph->nodes[index - 1] &&
+           ggml_node_has_n_uses(graph, index - 1, 1);
+}
+
 // The longest that starts at this node. Each link but the last gives its result to the next, and to no one else.
 std::optional<Chain> chain_from(const ggml_cgraph * graph, int first) {
     const ggml_tensor * head = graph->nodes[first];
@@ -176,9 +187,7 @@ std::optional<Chain> chain_from(const ggml_cgraph * graph, int first) {
     for (int index = first; index < graph->n_nodes && chain.link_count < chain.links.size(); index++) {
         const ggml_tensor * node = graph->nodes[index];
         const auto link = link_of(node);
-        if (!link || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)) break;
-        if (index > first && (node->src[0] != graph->nodes[index - 1] || !ggml_node_has_n_uses(graph, index - 1, 1)))
-            break;
+        if (!link || (index > first && !continues(graph, index))) break;
         chain.links[chain.link_count++] = *link;
         chain.outputs = static_cast<float *>(node->data);
         if (!overwrites_unread_rows(chain, chain.outputs)) longest = chain;
@@ -186,7 +195,29 @@ std::optional<Chain> chain_from(const ggml_cgraph * graph, int first) {
     return longest;
 }
 
-// An encoder's keys and values. ggml would convert them one number at a time.
+// The link of the node at `index`, if all that it does is to change the result of the node before it, in place.
+std::optional<Link> sequel_at(const ggml_cgraph * graph, int index) {
+    if (index >= graph->n_nodes || !continues(graph, index)) return std::nullopt;
+    const ggml_tensor * node = graph->nodes[index];
+    return node->data == node->src[0]->data ? link_of(node) : std::nullopt;
+}
+
+// Gives the product the bias and the GELU that follow its node, and returns how many nodes it then stands for.
+int absorb_sequels(Product & product, const ggml_cgraph * graph, int first) {
+    if (product.routing.choices) return 1;
+    int next = first + 1;
+    if (const auto link = sequel_at(graph, next); link && link->kind == Link::add && link->operand.stride == 0) {
+        product.biases = link->operand.data;
+        next++;
+    }
+    if (const auto link = sequel_at(graph, next); link && link->kind == Link::gelu) {
+        product.applies_gelu = true;
+        next++;
+    }
+    return next - first;
+}
+
+// A vision encoder's keys and values. ggml would convert them one number at a time.
 bool is_cast_to_halves(const ggml_tensor * node) {
     const ggml_tensor * from = node->src[0];
     return node->op == GGML_OP_CPY && switched_on() && node->type == GGML_TYPE_F16 && ggml_is_contiguous(node) &&
@@ -213,21 +244,24 @@ Team team_of(const ggml_compute_params * params) {
 } // namespace
 } // namespace dlc
 
-int dlc_compute_chain(const ggml_compute_params * params, const ggml_cgraph * graph, int first) {
-    const auto chain = params->use_ref ? std::nullopt : dlc::chain_from(graph, first);
-    if (!chain) return 0;
-    dlc::apply(*chain, dlc::team_of(params));
-    return chain->link_count;
-}
-
-bool dlc_compute(const ggml_compute_params * params, ggml_tensor * node) {
-    if (params->use_ref) return false;
-    const dlc::Team team = dlc::team_of(params);
-    if (const auto product = dlc::product_of(node)) dlc::multiply(*product, team);
-    else if (const auto attention = dlc::attention_of(node, team.size)) dlc::attend(*attention, team);
-    else if (dlc::is_cast_to_halves(node)) dlc::cast_to_halves(node, team);
-    else return false;
-    return true;
+int dlc_compute(const ggml_compute_params * params, const ggml_cgraph * graph, int first) {
+    using namespace dlc;
+    if (params->use_ref) return 0;
+    const ggml_tensor * node = graph->nodes[first];
+    const Team team = team_of(params);
+    if (auto product = product_of(node)) {
+        const int nodes = absorb_sequels(*product, graph, first);
+        multiply(*product, team);
+        return nodes;
+    }
+    if (const auto chain = chain_from(graph, first)) {
+        apply(*chain, team);
+        return chain->link_count;
+    }
+    if (const auto attention = attention_of(node, team.size)) attend(*attention, team);
+    else if (is_cast_to_halves(node)) cast_to_halves(node, team);
+    else return 0;
+    return 1;
 }
 
 size_t dlc_scratch_bytes(const ggml_tensor * node, int threads) {

@@ -8,11 +8,8 @@
 extern "C" {
 #endif
 
-// False if the operation is left to ggml. All threads get the same answer.
-bool dlc_compute(const struct ggml_compute_params * params, struct ggml_tensor * node);
-
 // How many nodes it has computed from `first` on, which may be none. All threads get the same answer.
-int dlc_compute_chain(const struct ggml_compute_params * params, const struct ggml_cgraph * graph, int first);
+int dlc_compute(const struct ggml_compute_params * params, const struct ggml_cgraph * graph, int first);
 
 size_t dlc_scratch_bytes(const struct ggml_tensor * node, int threads);
 
@@ -23,8 +20,7 @@ bool dlc_reads_in_place(const struct ggml_tensor * weights);
 }
 #endif
 #else
-#define dlc_compute(params, node) false
-#define dlc_compute_chain(params, graph, first) 0
+#define dlc_compute(params, graph, first) 0
 #define dlc_scratch_bytes(node, threads) 0
 #define dlc_reads_in_place(weights) false
 #endif

@@ -205,27 +205,31 @@ struct Q6_K {
     }
 };
 
-struct F16 {
-    using Tile = Plain;
-    static constexpr int length = 8, bytes = 16;
+// These have no blocks. A row's whole part of the panel gets one scale, so `unpack` takes its depth.
+template <Floats (*ToFloats)(Halves)> struct Floating {
+    using Tile = Shorts;
+    static constexpr int length = 1, bytes = 2;
 
-    static Nothing unpack(const std::byte * blocks, size_t stride, auto && use) {
-        const Columns<16> pairs(blocks, stride);
-        use(0, Nothing(), [&](int step) { return Ints(low_halves(pairs[step / 2] >> step % 2 * 16)); });
-        return {};
+    static Floats unpack(const std::byte * rows, size_t stride, int depth, auto && before_row, auto && use) {
+        alignas(Ints) int32_t words[lanes][panel_depth / 2];
+        float scales[lanes];
+        for (int row = 0; row < lanes; row++) {
+            before_row();
+            const auto * values = reinterpret_cast<const uint16_t *>(rows + row * stride);
+            scales[row] =
+                round_to_shorts([&](int at) { return ToFloats(load_halves(values + at)); }, depth, words[row]);
+        }
+        for (int group = 0; group < depth / Tile::group_length; group++) {
+            const Columns<16> pairs(reinterpret_cast<std::byte *>(words[0] + group * Tile::steps), sizeof words[0]);
+            use(group, Nothing(), [&](int step) { return pairs[step]; });
+        }
+        return load<Floats>(scales);
     }
 };
 
-// The upper half of a float.
-struct BF16 {
-    using Tile = Plain;
-    static constexpr int length = 8, bytes = 16;
+inline Floats from_upper_halves(Halves halves) { return Floats(widen(halves) << 16); }
 
-    static Nothing unpack(const std::byte * blocks, size_t stride, auto && use) {
-        const Columns<16> pairs(blocks, stride);
-        use(0, Nothing(), [&](int step) { return step % 2 ? pairs[step / 2] & ~0xffff : pairs[step / 2] << 16; });
-        return {};
-    }
-};
+using F16 = Floating<to_floats>;
+using BF16 = Floating<from_upper_halves>;
 
 } // namespace dlc::formats

@@ -1,6 +1,7 @@
 // Divides a product among the threads. panels.cpp does the arithmetic.
 #include "matmul.h"
 
+#include "curves.h"
 #include "panels.h"
 
 #include <algorithm>
@@ -32,7 +33,7 @@ public:
 
     static int64_t most_tokens(const Routing & routing) { return job_uses * divide_up(routing.experts, routing.used); }
 
-    size_t scratch_bytes() const { return Team::own_bytes + shared_bytes() + threads_ * member_bytes(); }
+    size_t scratch_bytes() const { return Team::own_bytes(threads_) + shared_bytes() + threads_ * member_bytes(); }
 
     void run(const Team & team) {
         std::byte * own = team.scratch() + shared_bytes() + team.member * member_bytes();
@@ -128,8 +129,8 @@ private:
         // A task's first band has not been prefetched, so tasks are long where memory sets the pace.
         const int64_t count = jobs_.size(), tasks_per_thread = use_count_ > count * most_streamed_uses ? 16 : 3;
         const int64_t parts = std::min(bands_, divide_up(tasks_per_thread * threads_, std::max<int64_t>(count, 1)));
-        for (int64_t task = team.start_tasks(); task < count * parts; task = team.take_task())
-            run_bands(jobs_[task / parts], part_of(bands_, task % parts, parts));
+        team.run_tasks(count * parts,
+                       [&](int64_t task) { run_bands(jobs_[task / parts], part_of(bands_, task % parts, parts)); });
     }
 
     void run_bands(const Job & job, Range bands) const {
@@ -158,7 +159,7 @@ private:
                             .coming = uintptr_t(weights) + tile_vectors * row_bytes_,
                             .coming_stride = stride,
                             .outputs = {product_.outputs + row, product_.rows}};
-            kernel_.multiply(band, inputs_, job.uses, sums);
+            multiply_band(band, job, sums, [&](int v, int lane) { return row + lane * run + v; });
             for (size_t use = 0; use < job.uses.size(); use++) {
                 float * outputs = outputs_of(job.uses[use]) + row;
                 for (int lane = 0; lane < lanes; lane++)
@@ -178,13 +179,25 @@ private:
                         .coming = uintptr_t(weights) + band_rows * row_bytes_,
                         .coming_stride = tile_vectors * row_bytes_,
                         .outputs = {product_.outputs + row - repeated, product_.rows}};
-        kernel_.multiply(band, inputs_, job.uses, sums);
+        multiply_band(band, job, sums, [&](int v, int lane) { return row - repeated + v * lanes + lane; });
         for (size_t use = 0; use < job.uses.size(); use++) {
             float * to = outputs_of(job.uses[use]) + row;
             const auto * from = reinterpret_cast<const float *>(sums[use]);
             if (repeated) std::copy(from + repeated, from + band_rows, to);
             else std::memcpy(to, from, sizeof(Sums));
         }
+    }
+
+    void multiply_band(const Band & band, const Job & job, Sums * sums, auto && row_of) const {
+        Sums biases = {};
+        if (product_.biases)
+            simd::unroll<tile_vectors, lanes>(
+                [&](int v, int lane) { biases[v][lane] = product_.biases[row_of(v, lane)]; });
+        const std::span rows(sums, job.uses.size());
+        for (Sums & sum : rows) simd::unroll<tile_vectors>([&](int v) { sum[v] = biases[v]; });
+        kernel_.multiply(band, inputs_, job.uses, sums);
+        if (product_.applies_gelu)
+            for (Sums & sum : rows) simd::unroll<tile_vectors>([&](int v) { sum[v] = simd::gelu(sum[v]); });
     }
 
     const std::byte * row_at(const Job & job, int64_t row) const {

@@ -22,6 +22,9 @@ struct Product {
     float * outputs;           // `rows` values for each choice of each token
     int64_t rows, depth, tokens;
     Routing routing{};
+    // A plain matrix can finish its outputs while they are in the cache.
+    const float * biases = nullptr; // one for each row
+    bool applies_gelu = false;
 };
 
 constexpr int64_t fewest_rows = 32, depth_unit = 32;

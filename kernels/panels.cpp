@@ -47,6 +47,8 @@ auto unpack_panel(const std::byte * blocks, size_t stride, int depth, Prefetcher
     if constexpr (Format::length == panel_depth) {
         prefetcher.advance(Format::bytes);
         return Format::unpack(blocks, stride, use);
+    } else if constexpr (Format::length == 1) {
+        return Format::unpack(blocks, stride, depth, [&] { prefetcher.advance(depth * Format::bytes / lanes); }, use);
     } else {
         for (int block = 0; block < depth / Format::length; block++) {
             prefetcher.advance(Format::bytes);
@@ -134,8 +136,7 @@ DLC_LOOP void multiply_by_panels(const Band & band, const ArrangedInputs & input
 
 template <class Format>
 void multiply(const Band & band, const ArrangedInputs & inputs, std::span<const Use> uses, Sums * sums) {
-    std::memset(sums, 0, uses.size() * sizeof(Sums));
-    if constexpr (!std::is_same_v<typename Format::Tile, tiles::Plain>)
+    if constexpr (!std::is_same_v<typename Format::Tile, tiles::Shorts>)
         if (uses.size() <= most_direct_tokens)
             return multiply_directly<Format, most_direct_tokens>(band, inputs, uses, sums);
     multiply_by_panels<Format>(band, inputs, uses, sums);

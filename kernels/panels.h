@@ -47,6 +47,7 @@ struct Kernel {
     int block_length;
     size_t block_bytes, part_bytes;
     void (*arrange)(const float * values, int depth, std::byte * part);
+    // Adds to the sums.
     void (*multiply)(const Band & band, const ArrangedInputs & inputs, std::span<const Use> uses, Sums * sums);
 };
 

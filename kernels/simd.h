@@ -80,6 +80,7 @@ inline Ints load_runs(const std::byte * from, size_t stride) {
 }
 
 inline Ints widen_bytes(const int8_t * from) { return Ints(_mm512_cvtepi8_epi32(load_run(from))); }
+inline Ints widen(Halves values) { return Ints(_mm512_cvtepu16_epi32(__m256i(values))); }
 
 inline Ints repeat_run(const void * from) { return Ints(_mm512_broadcast_i32x4(load_run(from))); }
 #else
@@ -102,6 +103,8 @@ inline Ints widen_bytes(const int8_t * from) {
     return Ints(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
 }
 
+inline Ints widen(Halves values) { return Ints(_mm256_cvtepu16_epi32(__m128i(values))); }
+
 inline Ints repeat_run(const void * from) { return Ints(_mm256_broadcastsi128_si256(load_run(from))); }
 #endif
 
@@ -122,9 +125,15 @@ inline Ints lane_numbers() {
 
 inline Floats swap_neighbours(Floats values) { return __builtin_shuffle(values, lane_numbers() ^ 1); }
 
-// The lower 16 bits of every other lane.
-inline Halves even_lanes(Ints first, Ints second) {
-    return __builtin_convertvector(__builtin_shuffle(first, second, 2 * lane_numbers()), Halves);
+// Of 16 lanes, the lower 16 bits of every other.
+inline auto even_lanes(const Ints (&parts)[16 / lanes]) {
+    const Words first = Words(parts[0]), last = Words(parts[16 / lanes - 1]);
+    return __builtin_shufflevector(first, last, 0, 4, 8, 12, 16, 20, 24, 28);
+}
+
+// In each run of 16 bytes, four lanes of the first and then four of the second.
+inline Ints to_shorts(Ints first, Ints second) {
+    return Ints(DLC_INTRINSIC(packs_epi32)(Native(first), Native(second)));
 }
 
 // Combines all lanes, and leaves the result in each.
@@ -192,6 +201,12 @@ inline Ints add_halves(Words words) { return dot_shorts(Ints(words), splat(0x000
 inline Ints add_dot_bytes(Ints sum, Ints a, Ints b) {
     return Ints(DLC_INTRINSIC(dpbusd_epi32)(Native(sum), Native(a), Native(b)));
 }
+
+inline Ints add_dot_shorts(Ints sum, Ints a, Ints b) {
+    return Ints(DLC_INTRINSIC(dpwssd_epi32)(Native(sum), Native(a), Native(b)));
+}
+#else
+inline Ints add_dot_shorts(Ints sum, Ints a, Ints b) { return sum + dot_shorts(a, b); }
 #endif
 
 } // namespace dlc::simd

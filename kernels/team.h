@@ -21,8 +21,8 @@ constexpr Range part_of(int64_t count, int64_t part, int64_t parts) {
 
 class Team {
 public:
-    // What the team takes of the memory that it is given: one line to align it, and one for its count of tasks.
-    static constexpr size_t own_bytes = 2 * cache_line;
+    // What the team takes of the memory that it is given: one line to align it, and one for each member's next task.
+    static constexpr size_t own_bytes(int threads) { return (1 + threads) * cache_line; }
 
     const int member, size;
 
@@ -30,21 +30,28 @@ public:
         : member(index), size(threads), barrier_(barrier), pool_(pool),
           memory_(static_cast<std::byte *>(memory) + -reinterpret_cast<uintptr_t>(memory) % cache_line) {}
 
-    std::byte * scratch() const { return memory_ + cache_line; }
+    std::byte * scratch() const { return memory_ + size * cache_line; }
     Range share_of(int64_t count) const { return part_of(count, member, size); }
     void wait_for_all() const { barrier_(pool_); }
 
-    // Cores differ in speed, so a member takes a task whenever it is ready. Returns its first, once all have arrived.
-    int64_t start_tasks() const {
-        if (member == 0) taken() = size;
+    // Starts once all have arrived. A member runs its own share in order, so that what one task leaves in the cache
+    // serves the next. Cores differ in speed, so it then helps with the shares of the others.
+    void run_tasks(int64_t count, auto && run) const {
+        next_task_of(member).store(share_of(count).begin, std::memory_order_relaxed);
         wait_for_all();
-        return member;
+        for (int turn = 0; turn < size; turn++) {
+            const int owner = (member + turn) % size;
+            const auto next = next_task_of(owner);
+            const int64_t end = part_of(count, owner, size).end;
+            while (next.load(std::memory_order_relaxed) < end)
+                if (const int64_t task = next.fetch_add(1, std::memory_order_relaxed); task < end) run(task);
+        }
     }
 
-    int64_t take_task() const { return std::atomic_ref(taken()).fetch_add(1, std::memory_order_relaxed); }
-
 private:
-    int64_t & taken() const { return *reinterpret_cast<int64_t *>(memory_); }
+    std::atomic_ref<int64_t> next_task_of(int owner) const {
+        return std::atomic_ref(*reinterpret_cast<int64_t *>(memory_ + owner * cache_line));
+    }
 
     void (*const barrier_)(void * pool);
     void * const pool_;

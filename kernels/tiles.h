@@ -95,18 +95,19 @@ template <int Offset> struct Blocks {
 #ifdef DLC_VNNI
 using WholeBytes = Blocks<128>;
 #else
-// Two products are added in 16 bits, so the sizes of a pair of inputs may add up to 128 at most. The instruction that
-// widens those sums also multiplies them, for free. So each pair has a factor of its own and uses all of that range,
-// which on the whole is finer than ggml's rounding.
+// Four products are added in 16 bits: two from a step, and two from the step that is half a block further on. So their
+// positive inputs may add up to 128 at most, and so may the negative ones. The instruction that widens those sums also
+// multiplies them, for free. So each four inputs have a factor of their own, and use all of that range.
 struct WholeBytes {
     static constexpr int tokens = byte_tile_tokens, group_length = block_length, steps = block_words;
-    static constexpr int largest_factor = 4000; // keeps a block's sum within 32 bits
+    static constexpr int largest_factor = 8000;  // keeps a block's sum within 32 bits
+    static constexpr float largest_sum = 126.9f; // rounding adds less than 2
     using Scale = Floats;
     using Header = Nothing;
     using Total = Floats;
 
     struct InputBlock {
-        int32_t words[block_words], factors[block_words];
+        int32_t words[steps], factors[steps / 2];
         int32_t start;
     };
     struct Inputs {
@@ -115,25 +116,29 @@ struct WholeBytes {
     };
 
     static void arrange(const float * values, int depth, Inputs & inputs) {
-        const float unit = std::max(2 * largest_size(values, depth) / largest_factor, smallest_unit);
+        const float unit = std::max(4 * largest_size(values, depth) / largest_factor, smallest_unit);
         for (int block = 0; block < depth / block_length; block++)
             arrange_block(values + block * block_length, 1 / unit, inputs.blocks[block]);
-        inputs.scale = unit / 127;
+        inputs.scale = unit / largest_sum;
     }
 
     static void arrange_block(const float * values, float per_unit, InputBlock & block) {
-        constexpr int parts = block_length / lanes;
-        Ints rounded[parts], factors[parts], sum{};
-        unroll<parts>([&](int part) {
-            const Floats units = load<Floats>(values + part * lanes) * per_unit;
-            factors[part] = truncate_to_ints(abs(units) + swap_neighbours(abs(units)) + 1);
-            rounded[part] = round_to_ints(units * 127 / to_floats(factors[part]));
-            sum += dot_shorts(rounded[part], factors[part]);
+        constexpr int half = block_length / lanes / 2;
+        const auto add_neighbours = [](Floats values) { return values + swap_neighbours(values); };
+        Ints rounded[2 * half], factors[half], sum{};
+        unroll<half>([&](int part) {
+            const Floats first = load<Floats>(values + part * lanes),
+                         second = load<Floats>(values + (half + part) * lanes);
+            const Floats twice_larger_sum =
+                add_neighbours(abs(first) + abs(second)) + abs(add_neighbours(first + second));
+            factors[part] = truncate_to_ints(twice_larger_sum * (per_unit / 2) + 1);
+            const Floats scale = per_unit * largest_sum / to_floats(factors[part]);
+            rounded[part] = round_to_ints(first * scale);
+            rounded[half + part] = round_to_ints(second * scale);
+            sum += dot_shorts(rounded[part] + rounded[half + part], factors[part]);
         });
         store(block.words, to_bytes(rounded));
-        unroll<parts / 2>([&](int pair) {
-            store(block.factors + pair * lanes / 2, even_lanes(factors[2 * pair], factors[2 * pair + 1]));
-        });
+        store(block.factors, even_lanes(factors));
         block.start = int32_t(-128u * fold(sum, std::plus())[0]);
     }
 
@@ -142,11 +147,14 @@ struct WholeBytes {
                           auto && word_of) {
         Ints dots[Tokens][Vectors];
         unroll<Tokens, Vectors>([&](int t, int v) { dots[t][v] = splat(inputs[t]->blocks[group].start); });
-        unroll<steps, Tokens>([&](int step, int t) {
+        unroll<steps / 2, Tokens>([&](int step, int t) {
             const InputBlock & block = inputs[t]->blocks[group];
-            const Ints word = splat(block.words[step]), factors = splat(block.factors[step]);
-            unroll<Vectors>(
-                [&](int v) { dots[t][v] += dot_shorts(Ints(dot_byte_pairs(word_of(v, step), word)), factors); });
+            Words sums[Vectors] = {};
+            unroll<2, Vectors>([&](int half, int v) {
+                const int at = half * steps / 2 + step;
+                sums[v] += dot_byte_pairs(word_of(v, at), splat(block.words[at]));
+            });
+            unroll<Vectors>([&](int v) { dots[t][v] += dot_shorts(Ints(sums[v]), splat(block.factors[step])); });
         });
         unroll<Tokens, Vectors>([&](int t, int v) { totals[t][v] += to_floats(dots[t][v]) * scale_of(v); });
     }
@@ -218,29 +226,35 @@ template <int GroupLength, int Offset> struct SuperBlocks {
     }
 };
 
-// Each word is one weight, as a float. The inputs are not rounded at all.
-struct Plain {
-    static constexpr int tokens = lanes == 16 ? 12 : 6, group_length = 8, steps = group_length;
+// For floating-point weights. They are rounded to 16 bits as the inputs are, since one instruction multiplies twice as
+// many of those as of floats.
+struct Shorts {
+    static constexpr int tokens = lanes == 16 ? 12 : 6, group_length = 8, steps = group_length / 2;
     using Scale = Nothing;
-    using Header = Nothing;
-    using Total = Floats;
+    using Header = Floats; // each row's scale
+    using Total = Ints;
 
     struct Inputs {
-        float values[panel_depth];
+        int32_t words[panel_depth / 2];
+        float scale;
     };
 
-    static void arrange(const float * values, int depth, Inputs & inputs) { std::copy_n(values, depth, inputs.values); }
+    static void arrange(const float * values, int depth, Inputs & inputs) {
+        inputs.scale = round_to_shorts([&](int at) { return load<Floats>(values + at); }, depth, inputs.words);
+    }
 
     template <int Tokens, int Vectors>
     static void add_group(Total (&totals)[Tokens][Vectors], const Inputs * const * inputs, int group, auto &&,
                           auto && word_of) {
         unroll<steps, Tokens>([&](int step, int t) {
-            const Floats input = splat((inputs[t]->values + group * steps)[step]);
-            unroll<Vectors>([&](int v) { totals[t][v] += Floats(word_of(v, step)) * input; });
+            const Ints word = splat((inputs[t]->words + group * steps)[step]);
+            unroll<Vectors>([&](int v) { totals[t][v] = add_dot_shorts(totals[t][v], word_of(v, step), word); });
         });
     }
 
-    static void finish(Total total, const Inputs &, Header, Floats & sum) { sum += total; }
+    static void finish(Total total, const Inputs & inputs, Header scale, Floats & sum) {
+        sum += to_floats(total) * (scale * inputs.scale);
+    }
 };
 
 } // namespace dlc::tiles

@@ -1,5 +1,5 @@
 # The kernels' tests, once for each kind of processor. They need no llama.cpp, and run on any machine.
-add_library(kernel-tests OBJECT test_attention.cpp test_chains.cpp test_matmul.cpp)
+add_library(kernel-tests OBJECT test_attention.cpp test_chains.cpp test_matmul.cpp test_team.cpp)
 target_include_directories(kernel-tests PUBLIC ..)
 
 file(GLOB kernels CONFIGURE_DEPENDS ../*.cpp)

@@ -76,7 +76,7 @@ template <class Vector> [[gnu::flatten]] double peak_of(int products, auto && st
 
 double peak_for(WeightType type) {
     if (type == WeightType::f16 || type == WeightType::bf16)
-        return peak_of<Floats>(lanes, [](Floats x) { return x * x + x; });
+        return peak_of<Ints>(2 * lanes, [](Ints x) { return dot_shorts(x, x); });
 #ifdef DLC_VNNI
     return peak_of<Ints>(4 * lanes, [](Ints x) { return add_dot_bytes(x, x, x); });
 #else

@@ -6,8 +6,10 @@
 #include <simde/x86/f16c.h>
 
 #ifndef __AVX512VNNI__
-#undef _mm256_dpbusd_epi32 // GCC defines it too, and SIMDe does not always replace that
+#undef _mm256_dpbusd_epi32 // GCC defines them too, and SIMDe does not always replace those
+#undef _mm256_dpwssd_epi32
 #define _mm256_dpbusd_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_epi32 simde_mm256_dpwssd_epi32
 #endif
 
 #ifndef __AVX512BW__
@@ -16,7 +18,7 @@
 #endif
 
 #ifndef __AVX512F__
-// It also lacks these three, so they are made of their 256-bit forms.
+// It also lacks these four, so they are made of their 256-bit forms.
 #include <array>
 #include <bit>
 
@@ -31,8 +33,11 @@ template <class Result, class Half> Result by_halves(auto whole, auto convert) {
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepu16_epi32
 #define _mm512_cvtepi8_epi32(x)                                                                                        \
     by_halves<simde__m512i, int64_t>(x, [](auto h) { return simde_mm256_cvtepi8_epi32(simde_mm_cvtsi64_si128(h)); })
+#define _mm512_cvtepu16_epi32(x)                                                                                       \
+    by_halves<simde__m512i, simde__m128i>(x, [](auto h) { return simde_mm256_cvtepu16_epi32(h); })
 #define _mm512_cvtph_ps(x) by_halves<simde__m512, simde__m128i>(x, [](auto h) { return simde_mm256_cvtph_ps(h); })
 #define _mm512_cvtps_epi32(x) by_halves<simde__m512i, simde__m256>(x, [](auto h) { return simde_mm256_cvtps_epi32(h); })
 #endif

@@ -4,6 +4,7 @@
 
 #include <barrier>
 #include <cmath>
+#include <numbers>
 #include <random>
 #include <thread>
 #include <vector>
@@ -14,6 +15,10 @@ inline double from_half(uint16_t bits) {
                         : exponent     ? std::ldexp(1024 + fraction, exponent - 25)
                                        : std::ldexp(fraction, -24);
     return bits >> 15 ? -size : size;
+}
+
+inline double gelu_of(double x) {
+    return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
 struct Random : std::mt19937 {

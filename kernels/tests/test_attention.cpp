@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <doctest/doctest.h>
 
 using namespace dlc;
@@ -21,6 +22,7 @@ template <class Value> struct Table {
 };
 
 double value_of(const Cache & cache, const uint16_t * row, int at) {
+    if (cache.type == Cache::f32) return std::bit_cast<float>(row[2 * at] | row[2 * at + 1] << 16);
     if (cache.type == Cache::f16) return from_half(row[at]);
     const uint16_t * block = row + at / 32 * 17;
     return from_half(block[0]) * reinterpret_cast<const int8_t *>(block + 1)[at % 32];
@@ -65,12 +67,16 @@ struct Case {
             });
     }
 
-    // Makes the cache anew, in Q8_0.
-    void quantize(Random & random, Cache & cache, Table<const uint16_t> & table, int64_t length) const {
-        int64_t index = 0;
+    // A cache in Q8_0 or F32. The word of each block or number that holds its exponent is kept moderate.
+    Cache cache_in(Cache::Type type, Random & random, Table<const uint16_t> & table, int64_t length) const {
+        const bool is_float = type == Cache::f32;
+        const auto word = [&, index = 0]() mutable -> uint16_t {
+            if (is_float) return index++ % 2 ? random.between(0, 1) << 15 | random.between(0x3d80, 0x3fff) : random();
+            return index++ % 17 ? random() : random.half() - 0x1c00;
+        };
         table.values.clear();
-        const auto word = [&]() -> uint16_t { return index++ % 17 ? random() : random.half() - 0x1c00; };
-        cache = {table.fill(length / 32 * 17, a.columns + 1, a.key_heads, a.sequences, word), Cache::q8_0};
+        const int64_t words = is_float ? 2 * length : length / 32 * 17;
+        return {table.fill(words, a.columns + 1, a.key_heads, a.sequences, word), type};
     }
 
     std::vector<double> expected(int64_t token, int64_t head, int64_t sequence) const {
@@ -153,13 +159,14 @@ TEST_CASE("one token's NaN spoils no token that cannot see it") {
     }
 }
 
-TEST_CASE("keys, values or both in Q8_0 are right") {
-    for (int seed = 0; seed < 24; seed++) {
+TEST_CASE("keys, values or both in Q8_0 or F32 are right") {
+    for (int seed = 0; seed < 30; seed++) {
         CAPTURE(seed);
         Random random(seed);
         Case c(random, Case::causal, seed % 2, 32);
-        if (seed % 3 != 0) c.quantize(random, c.a.keys, c.keys, c.a.key_length);
-        if (seed % 3 != 1) c.quantize(random, c.a.values, c.values, c.a.value_length);
+        const auto type = seed < 18 ? Cache::q8_0 : Cache::f32;
+        if (seed % 3 != 0) c.a.keys = c.cache_in(type, random, c.keys, c.a.key_length);
+        if (seed % 3 != 1) c.a.values = c.cache_in(type, random, c.values, c.a.value_length);
         CHECK(c.wrong_outputs(2) == 0);
     }
 }

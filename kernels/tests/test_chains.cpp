@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <doctest/doctest.h>
-#include <numbers>
 #include <numeric>
 
 using namespace dlc;
@@ -22,7 +21,7 @@ void follow(const Link & link, int64_t row, std::vector<double> & values) {
         case Link::multiply: x *= other(); break;
         case Link::scale: x *= link.operand.data[row * link.operand.stride]; break;
         case Link::normalize: x = (x - mean) / std::sqrt(variance + link.epsilon); break;
-        case Link::gelu: x *= (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+        case Link::gelu: x = gelu_of(x);
         }
     }
 }

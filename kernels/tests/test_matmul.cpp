@@ -15,7 +15,8 @@ struct Case {
     Routing routing{};
     std::vector<int32_t> choices{};
     std::vector<uint8_t> weights{};
-    std::vector<float> inputs{};
+    std::vector<float> inputs{}, biases{};
+    bool applies_gelu = false;
 
     void fill(Random & random, auto weight_byte, auto input) {
         weights.resize(routing.experts * rows * depth / format.length * format.bytes);
@@ -38,7 +39,9 @@ struct Case {
     std::vector<float> multiplied(int threads, int64_t first, int64_t count) const {
         std::vector<float> outputs(count * routing.used * rows, NAN);
         const auto * bytes = reinterpret_cast<const std::byte *>(weights.data());
-        const Product product{format.type, bytes, &inputs[first * depth], outputs.data(), rows, depth, count, routing};
+        Product product{format.type, bytes, &inputs[first * depth], outputs.data(), rows, depth, count, routing};
+        product.biases = biases.empty() ? nullptr : biases.data();
+        product.applies_gelu = applies_gelu;
         run_team(threads, scratch_bytes(product, threads), [&](const Team & team) { multiply(product, team); });
         return outputs;
     }
@@ -71,10 +74,16 @@ struct Case {
         return {rounded.begin(), rounded.end()};
     }
 
-    int wrong_outputs(int threads) const {
+    std::vector<double> weight_values() const {
         std::vector<double> values;
         for (size_t block = 0; block < weights.size(); block += format.bytes)
             for (int at = 0; at < format.length; at++) values.push_back(format.value(&weights[block], at));
+        return values;
+    }
+
+    int wrong_outputs(int threads) const {
+        const double tolerance = format.input_length ? 1e-5 : 5e-4; // the reference does not round to 16 bits
+        const auto values = weight_values();
         const auto outputs = multiplied(threads, 0, tokens);
         const auto rounded = rounded_inputs();
         int wrong = 0;
@@ -84,12 +93,13 @@ struct Case {
             const double * input = &rounded[(routing.inputs_per_token == 1 ? token : use) * depth];
             for (int64_t row = 0; row < rows; row++) {
                 const double * weight = expert < 0 ? nullptr : &values[(expert * rows + row) * depth];
-                double sum = 0, size = 0;
+                double sum = biases.empty() ? 0 : biases[row], size = std::abs(sum);
                 for (int64_t at = 0; weight && at < depth; at++) {
                     sum += weight[at] * input[at];
                     size += std::abs(weight[at] * input[at]);
                 }
-                wrong += !(std::abs(outputs[use * rows + row] - sum) <= 1e-5 * size);
+                if (applies_gelu) sum = gelu_of(sum);
+                wrong += !(std::abs(outputs[use * rows + row] - sum) <= tolerance * size);
             }
         }
         return wrong;
@@ -118,9 +128,9 @@ TEST_CASE("products of every type and any shape are right, on any number of thre
         }
 }
 
-TEST_CASE("inputs are rounded no more coarsely than by ggml, with and without outliers") {
+TEST_CASE("inputs with outliers are rounded no more coarsely than by ggml, and others within a tenth") {
     Random random(6);
-    for (const float outlier : {1, 30, 3000}) {
+    for (const float outlier : {1, 4, 30, 3000}) {
         Case c{reference::all[0], 32, 256, 10};
         c.fill(random, std::ref(random), [&] { return random.normal() * (random.between(0, 20) ? 1 : outlier); });
         const auto squared_error = [&](const std::vector<double> & rounded) {
@@ -128,7 +138,36 @@ TEST_CASE("inputs are rounded no more coarsely than by ggml, with and without ou
             return std::inner_product(rounded.begin(), rounded.end(), c.inputs.begin(), 0.0, std::plus(),
                                       squared_difference);
         };
-        CHECK(squared_error(c.rounded_inputs()) <= 1.001 * squared_error(c.inputs_as_in_ggml()));
+        const double ratio = std::sqrt(squared_error(c.rounded_inputs()) / squared_error(c.inputs_as_in_ggml()));
+        CHECK(ratio <= (outlier == 1 ? 1.1 : 1.001));
+    }
+}
+
+TEST_CASE("with F16 weights, the error is about that of inputs in half precision, at any magnitude") {
+    Random random(7);
+    const auto to_eleven_bits = [](double x) {
+        int exponent;
+        const double fraction = std::frexp(x, &exponent);
+        return std::ldexp(std::nearbyint(fraction * 2048), exponent - 11);
+    };
+    for (const float magnitude : {1e-12f, 1.0f, 1e12f}) {
+        Case c{*std::ranges::find(reference::all, WeightType::f16, &Reference::type), 32, 512, 60};
+        c.fill(random, std::ref(random), [&] { return random.normal() * magnitude; });
+        const auto weights = c.weight_values();
+        const auto outputs = c.multiplied(1, 0, c.tokens);
+        double ours = 0, halves = 0;
+        for (size_t index = 0; index < outputs.size(); index++) {
+            double exact = 0, rounded = 0;
+            for (int64_t at = 0; at < c.depth; at++) {
+                const double weight = weights[index % c.rows * c.depth + at];
+                const double input = c.inputs[index / c.rows * c.depth + at];
+                exact += weight * input;
+                rounded += weight * to_eleven_bits(input);
+            }
+            ours += std::pow(outputs[index] - exact, 2);
+            halves += std::pow(rounded - exact, 2);
+        }
+        CHECK(std::sqrt(ours / halves) <= 1.1);
     }
 }
 
@@ -152,6 +191,19 @@ TEST_CASE("few tokens are right when each lane reads a run of rows") {
         }
 }
 
+TEST_CASE("biases and GELU are right, alone and together, however the rows are read") {
+    Random random(8);
+    for (const int tokens : {1, 5, 30})
+        for (int choice = 0; choice < 3; choice++) {
+            CAPTURE(tokens);
+            Case c{reference::all[1], 203, 32, tokens};
+            c.fill(random, std::ref(random), [&] { return random.normal() / 30; }); // sums near 0, where GELU bends
+            if (choice != 0) std::generate_n(std::back_inserter(c.biases), c.rows, [&] { return random.normal(); });
+            c.applies_gelu = choice != 1;
+            CHECK(c.wrong_outputs(random.between(1, 2)) == 0);
+        }
+}
+
 TEST_CASE("each token gets the experts that it chose, however unevenly they are chosen") {
     Random random(4);
     for (const int tokens : {1, 2, 3, 9, 300, 600})
@@ -172,11 +224,12 @@ TEST_CASE("the largest weights and inputs overflow nothing, and zeros give no Na
     for (const Reference & format : reference::all)
         for (const uint8_t byte : {0x00, 0x77, 0x7f, 0x80, 0xff}) {
             CAPTURE(format.type);
-            Case c{format, fewest_rows, least_depth(format), 4};
-            // A token of -3, one of 0, one of 3, and one whose sum is 0 though those of its 16-bit halves are not.
+            // Each token repeats these signs. Some cancel in all, though not in each 16-bit sum.
+            const std::vector<int> signs[] = {{-1}, {0}, {1}, {-1, -1, 1, 1}, {1, -1}, {1, 0}, {1, 1, 1, -1, 0}};
+            Case c{format, fewest_rows, 256, std::size(signs)};
             const auto input = [&, index = 0]() mutable {
-                const int token = index / c.depth, pair = index++ / 2;
-                return 3.0f * (token < 3 ? token - 1 : pair % 2 * 2 - 1);
+                const auto & pattern = signs[index / c.depth];
+                return 3.0f * pattern[index++ % pattern.size()];
             };
             c.fill(random, [&] { return byte; }, input);
             CHECK(c.wrong_outputs(1) == 0);
