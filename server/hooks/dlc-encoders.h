@@ -1,4 +1,4 @@
-// The parts of BERT's graph that llama.cpp lacks.
+// What we add to the graphs of encoders, or spare them.
 #pragma once
 
 #include "llama-graph.h"
@@ -48,5 +48,8 @@ inline ggml_tensor * position_bias(const llm_graph_context & graph) {
     ggml_tensor * buckets = graph.model.layers[0].attn_rel_b_enc;
     return buckets ? graph.build_pos_bias(graph.build_inp_pos_bucket_enc(), buckets) : nullptr;
 }
+
+// A GPU's attention wants keys and values in F16, and padded to 256 positions. A processor is spared those two copies.
+inline bool needs_padded_halves(const llm_graph_context & graph) { return !graph.model.devices.empty(); }
 
 } // namespace dlc
