@@ -16,12 +16,13 @@ template <size_t Count> Floats polynomial(Floats x, const float (&coefficients)[
     return sum;
 }
 
-// 2 to the power of x, for x up to 0, within 3e-7. It is exactly 0 from -127 down.
+// 2 to the power of x, for x up to 128, within 3e-7. It is exactly 0 from -127 down, and infinite at 128.
 inline Floats power_of_two(Floats x) {
+    constexpr float rounder = 0x1.8p23f + 127; // a sum with it has no fraction, and ends in the bits of an exponent
     x = max(splat(-127.0f), x);
-    const Ints whole = round_to_ints(x);
-    const Floats rest = (x - to_floats(whole)) * std::numbers::ln2_v<float>;
-    return polynomial(rest, {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1}) * Floats((whole + 127) << 23);
+    const Floats whole = x + rounder, rest = x - (whole - rounder);
+    return polynomial(rest, {0.0013264727f, 0.0096715128f, 0.055507337f, 0.24022242f, 0.69314698f, 1}) *
+           Floats(Ints(whole) << 23);
 }
 
 // Within 2e-7.
@@ -32,9 +33,8 @@ inline Floats tanh(Floats x) {
 
 // The form with tanh, as x * sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 x^3)).
 inline Floats gelu(Floats x) {
-    constexpr float slope = 2 * 0.7978845608f * log2_e;
-    const Floats exponent = x * (x * x * (slope * 0.044715f) + slope), decay = power_of_two(-abs(exponent));
-    return (x < 0 ? x * decay : x) / (1 + decay);
+    constexpr float slope = -2 * 0.7978845608f * log2_e;
+    return x / (1 + power_of_two(min(splat(128.0f), x * (x * x * (slope * 0.044715f) + slope))));
 }
 
 } // namespace dlc::simd

@@ -147,7 +147,7 @@ private:
 
     // With few tokens, memory sets the pace, and a core reads several long streams faster than one. So each lane takes
     // its own run of rows.
-    void run_streams(const Job & job, int64_t first, int64_t bands) const {
+    DLC_LOOP void run_streams(const Job & job, int64_t first, int64_t bands) const {
         const int64_t run = bands * tile_vectors;
         Sums sums[most_streamed_uses];
         for (int64_t row = first; row < first + run; row += tile_vectors) {
@@ -159,17 +159,15 @@ private:
                             .coming = uintptr_t(weights) + tile_vectors * row_bytes_,
                             .coming_stride = stride,
                             .outputs = {product_.outputs + row, product_.rows}};
-            multiply_band(band, job, sums, [&](int v, int lane) { return row + lane * run + v; });
-            for (size_t use = 0; use < job.uses.size(); use++) {
-                float * outputs = outputs_of(job.uses[use]) + row;
-                for (int lane = 0; lane < lanes; lane++)
-                    for (int v = 0; v < tile_vectors; v++) outputs[lane * run + v] = sums[use][v][lane];
-            }
+            const auto row_of = [&](int v, int lane) { return row + lane * run + v; };
+            multiply_band(band, job, sums, row_of, [&](const Sums & sum, float * outputs) {
+                simd::unroll<lanes, tile_vectors>([&](int lane, int v) { outputs[row_of(v, lane)] = sum[v][lane]; });
+            });
         }
     }
 
     // The last band may be short. It is then read from further up, and stores only the rows that are its own.
-    void run_adjacent_rows(const Job & job, int64_t row) const {
+    DLC_LOOP void run_adjacent_rows(const Job & job, int64_t row) const {
         const int64_t repeated = std::max<int64_t>(row + band_rows - product_.rows, 0);
         const std::byte * weights = row_at(job, row - repeated);
         Sums sums[job_uses];
@@ -179,25 +177,27 @@ private:
                         .coming = uintptr_t(weights) + band_rows * row_bytes_,
                         .coming_stride = tile_vectors * row_bytes_,
                         .outputs = {product_.outputs + row - repeated, product_.rows}};
-        multiply_band(band, job, sums, [&](int v, int lane) { return row - repeated + v * lanes + lane; });
-        for (size_t use = 0; use < job.uses.size(); use++) {
-            float * to = outputs_of(job.uses[use]) + row;
-            const auto * from = reinterpret_cast<const float *>(sums[use]);
-            if (repeated) std::copy(from + repeated, from + band_rows, to);
-            else std::memcpy(to, from, sizeof(Sums));
-        }
+        const auto row_of = [&](int v, int lane) { return row - repeated + v * lanes + lane; };
+        multiply_band(band, job, sums, row_of, [&](const Sums & sum, float * outputs) {
+            const auto * from = reinterpret_cast<const float *>(sum);
+            if (repeated) std::copy(from + repeated, from + band_rows, outputs + row);
+            else std::memcpy(outputs + row, from, sizeof sum);
+        });
     }
 
-    void multiply_band(const Band & band, const Job & job, Sums * sums, auto && row_of) const {
+    void multiply_band(const Band & band, const Job & job, Sums * sums, auto && row_of, auto && store) const {
         Sums biases = {};
         if (product_.biases)
             simd::unroll<tile_vectors, lanes>(
                 [&](int v, int lane) { biases[v][lane] = product_.biases[row_of(v, lane)]; });
-        const std::span rows(sums, job.uses.size());
-        for (Sums & sum : rows) simd::unroll<tile_vectors>([&](int v) { sum[v] = biases[v]; });
+        for (Sums & sum : std::span(sums, job.uses.size()))
+            simd::unroll<tile_vectors>([&](int v) { sum[v] = biases[v]; });
         kernel_.multiply(band, inputs_, job.uses, sums);
-        if (product_.applies_gelu)
-            for (Sums & sum : rows) simd::unroll<tile_vectors>([&](int v) { sum[v] = simd::gelu(sum[v]); });
+        for (const Use use : job.uses) {
+            Sums & sum = *sums++;
+            if (product_.applies_gelu) simd::unroll<tile_vectors>([&](int v) { sum[v] = simd::gelu(sum[v]); });
+            store(sum, outputs_of(use));
+        }
     }
 
     const std::byte * row_at(const Job & job, int64_t row) const {

@@ -9,8 +9,14 @@ namespace {
 
 using namespace simd;
 
-constexpr size_t read_ahead = 512;
-constexpr int most_direct_tokens = 2;
+constexpr size_t read_ahead = 256;
+constexpr int for_writing = 1;
+
+// With more tokens, the registers run out and a panel is faster. Two is safe, and the others are measured.
+template <class Format> constexpr int most_direct_tokens = 2;
+template <> constexpr int most_direct_tokens<formats::Q8_0> = 4;
+template <> constexpr int most_direct_tokens<formats::Q4_K> = 4;
+template <> constexpr int most_direct_tokens<formats::Q6_K> = 1;
 
 // Asks for what comes later in each of `lanes` streams, at the pace at which the weights are read.
 class Prefetcher {
@@ -97,7 +103,7 @@ DLC_LOOP void add_tiles(const Unpacked<Tile> * panel, int depth, const typename 
         const typename Tile::Inputs * inputs[Tokens];
         unroll<Tokens>([&](int t) {
             inputs[t] = parts + uses[t].input;
-            __builtin_prefetch(outputs.first + uses[t].output * outputs.stride + band_rows - 1);
+            __builtin_prefetch(outputs.first + uses[t].output * outputs.stride + band_rows - 1, for_writing);
         });
         typename Tile::Total totals[Tokens][tile_vectors] = {};
         for (int group = 0; group < depth / Tile::group_length; group++)
@@ -137,8 +143,8 @@ DLC_LOOP void multiply_by_panels(const Band & band, const ArrangedInputs & input
 template <class Format>
 void multiply(const Band & band, const ArrangedInputs & inputs, std::span<const Use> uses, Sums * sums) {
     if constexpr (!std::is_same_v<typename Format::Tile, tiles::Shorts>)
-        if (uses.size() <= most_direct_tokens)
-            return multiply_directly<Format, most_direct_tokens>(band, inputs, uses, sums);
+        if (uses.size() <= most_direct_tokens<Format>)
+            return multiply_directly<Format, most_direct_tokens<Format>>(band, inputs, uses, sums);
     multiply_by_panels<Format>(band, inputs, uses, sums);
 }
 

@@ -61,9 +61,9 @@ double rate_of(auto && work) {
 }
 
 // Products a second, from a loop of nothing but the instruction that multiplies.
-template <class Vector> [[gnu::flatten]] double peak_of(int products, auto && step) {
+template <class Vector> [[gnu::flatten]] double peak_of(double products, auto && step) {
     constexpr int chains = 12, steps = 100'000;
-    return double(products) * chains * steps * rate_of([&] {
+    return products * chains * steps * rate_of([&] {
                Vector values[chains] = {};
                for (int index = 0; index < steps; index++)
                    unroll<chains>([&](int chain) {
@@ -80,9 +80,9 @@ double peak_for(WeightType type) {
 #ifdef DLC_VNNI
     return peak_of<Ints>(4 * lanes, [](Ints x) { return add_dot_bytes(x, x, x); });
 #else
-    // Whole bytes take a second multiplication, to widen each sum.
+    // Whole bytes take a third multiplication for every two, to widen their sum.
     const bool widened = type == WeightType::q8_0 || type == WeightType::iq4_nl || type == WeightType::iq4_xs;
-    return peak_of<Ints>((widened ? 2 : 4) * lanes, [](Ints x) { return Ints(dot_byte_pairs(x, x)); });
+    return peak_of<Ints>(4 * lanes / (widened ? 1.5 : 1), [](Ints x) { return Ints(dot_byte_pairs(x, x)); });
 #endif
 }
 

@@ -38,6 +38,7 @@ function(add_kernels oldest)
     target_compile_features(${oldest}-kernels PRIVATE cxx_std_20)
     # Left to regroup a tile's sums, GCC runs out of registers, and the products take twice as long.
     target_compile_options(${oldest}-kernels PRIVATE -O2 -fno-tree-reassoc -fno-tree-ter)
+    target_compile_options(${oldest}-kernels PRIVATE -mprfchw) # Haswell lacks that prefetch, and skips it
     foreach(variant ${ARGV})
         if(TARGET ggml-cpu-${variant})
             target_compile_definitions(ggml-cpu-${variant} PRIVATE DLC_KERNELS)
