@@ -94,6 +94,13 @@ def test_an_inference_id_that_is_not_utf_8_leaves_the_log_readable(serve, models
     assert server.embed("Hello")
 
 
+def test_the_log_has_no_line_for_each_text_of_a_request(serve, models):
+    server = serve(models.embedding)
+    assert len(server.embed(*map(str, range(40)))) == 40
+    server.wait_for_log('POST ".*" 200')
+    assert server.logs().partition("listening on")[2].count("\n") < 10
+
+
 def test_a_refusal_is_json_too(serve):
     server = serve(env={"DLC_LOG_FORMAT": "json"}, ready=False)
     assert server.wait() == 2
