@@ -1,6 +1,7 @@
 """Benchmarking an image, for `dlc bench` and for CI."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dlc import files
@@ -24,6 +25,7 @@ def bench_image(
     *,
     env: Mapping[str, str] | None = None,
     peer: Sequence[str] = (),
+    peer_env: Mapping[str, str] | None = None,
     measure: Sequence[str] = (),
     model: Sequence[str] = (),
     quant: Sequence[str] = (),
@@ -57,7 +59,8 @@ def bench_image(
     # Named images come first, so that a misspelt one is known before a long compile.
     by_cost = sorted(peer_names, key=lambda name: name in peers.BUILT_IN)
     others = {name: _peer(name, image, encoder, engine, progress) for name in by_cost}
-    field = [peers.ours(reference, image, dict(env or {})), *(others[name] for name in peer_names)]
+    field = [peers.ours(reference, image, dict(env or {}))]
+    field += [replace(others[name], env=peer_env or {}) for name in peer_names]
     result = Bench(engine, field, models, size, rounds).run(names, command, progress)
     if out:
         progress.note(f"Wrote {', '.join(map(str, report.save(result, out)))}")

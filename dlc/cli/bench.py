@@ -3,6 +3,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from dlc.api.benchmarking import NO_PEERS, bench_image, require_measured
+from dlc.arguments import server_variables
 from dlc.cli import containers, limits, options
 from dlc.errors import Failed
 from dlc.measure.bench import peers, report
@@ -18,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     containers.configure(parser)
     others = f"{peers.ONNX}, an image with its tag, or {NO_PEERS}"
     add_list("--peer", "NAME", f"{', '.join(peers.BUILT_IN)} (the default), {others}")
+    parser.add_argument("--peer-env", metavar="NAME=VALUE", action="append", default=[], help="as --env, for each peer")
     add_list("--measure", "NAME", f"from {', '.join(MEASUREMENTS)} (default: all)")
     add_list("--model", "MODEL", f"chat models: GGUFs, folders, hub ids or oci://... (default: {samples.CHAT})")
     add_list("--quant", "TYPE", "such as Q4_K_M Q8_0 (default: a GGUF as it is, and weights as Q8_0)")
@@ -34,11 +36,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     baseline = Run.read(args.baseline) if args.baseline else None
-    env, subject = containers.environment(args), containers.chosen_plan(args) or args.image
-    given = options.keywords(args, memory_bytes=args.memory, baseline=baseline, env=env)
+    env, peer_env = containers.environment(args), server_variables(args.peer_env)
+    subject = containers.chosen_plan(args) or args.image
+    given = options.keywords(args, memory_bytes=args.memory, baseline=baseline, env=env, peer_env=peer_env)
     for name in ("image", "buildspec", "set", "ref", "memory", "tolerance"):
         given.pop(name, None)
-    result = bench_image(subject, _command(args, env), **given)
+    result = bench_image(subject, _command(args, env, peer_env), **given)
     if args.json:
         options.print_json(result.describe())
     else:
@@ -48,7 +51,7 @@ def run(args: Namespace) -> None:
         raise Failed("\n  ".join([f"Worse than {args.baseline}:", *worse]))
 
 
-def _command(args: Namespace, env: dict[str, str]) -> str:
+def _command(args: Namespace, env: dict[str, str], peer_env: dict[str, str]) -> str:
     """The options that decide the figures. Variables appear by name only, since one may be a secret."""
     words = ["dlc", "bench", *(["--image", args.image] if args.image else ["--buildspec", args.buildspec])]
     for option in ("peer", "measure", "model", "quant"):
@@ -59,4 +62,5 @@ def _command(args: Namespace, env: dict[str, str]) -> str:
     words += ["--cpus", f"{args.cpus:g}"] if args.cpus else []
     words += ["--memory", f"{args.memory >> 20}m"] if args.memory else []
     words += [word for name in env for word in ("--env", name)]
+    words += [word for name in peer_env for word in ("--peer-env", name)]
     return shlex.join([*words, "--rounds", str(args.rounds)])

@@ -25,6 +25,13 @@ def test_a_run_is_saved_and_gates_a_later_one(dlc, engine, image, models, tmp_pa
     assert "Image, gzipped is 50% worse" in dlc(*gate, status=1).err
 
 
+def test_the_peers_variables_reach_only_the_peers(dlc, image, models):
+    bench = ("bench", "--image", image.id, "--rounds", "1", "--model", models.chat, "--measure", "start", "--json")
+    run = json.loads(dlc(*bench, "--peer", image.id, "--peer-env", "DLC_KERNELS=perhaps").out)
+    assert [failure["peer"] for failure in run["failures"]] == [image.id]
+    assert "--peer-env DLC_KERNELS --rounds" in run["command"]
+
+
 def test_tuned_settings_serve(dlc, image, models, serve, tmp_path):
     (tmp_path / "requests.jsonl").write_text('{"input": "Paris"}\n' * 8)
     subject = ("--image", image.id, "--model", gguf_in(models.embedding), "--cpus", "1", "--memory", "512m")
