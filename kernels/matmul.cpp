@@ -186,15 +186,17 @@ private:
     }
 
     void multiply_band(const Band & band, const Job & job, Sums * sums, auto && row_of, auto && store) const {
+        std::memset(sums, 0, job.uses.size() * sizeof *sums);
+        kernel_.multiply(band, inputs_, job.uses, sums);
+
+        // They are added last, as a separate operation would do it, so that the rounding is the same.
         Sums biases = {};
         if (product_.biases)
             simd::unroll<tile_vectors, lanes>(
                 [&](int v, int lane) { biases[v][lane] = product_.biases[row_of(v, lane)]; });
-        for (Sums & sum : std::span(sums, job.uses.size()))
-            simd::unroll<tile_vectors>([&](int v) { sum[v] = biases[v]; });
-        kernel_.multiply(band, inputs_, job.uses, sums);
         for (const Use use : job.uses) {
             Sums & sum = *sums++;
+            simd::unroll<tile_vectors>([&](int v) { sum[v] += biases[v]; });
             if (product_.applies_gelu) simd::unroll<tile_vectors>([&](int v) { sum[v] = simd::gelu(sum[v]); });
             store(sum, outputs_of(use));
         }

@@ -204,6 +204,16 @@ TEST_CASE("biases and GELU are right, alone and together, however the rows are r
         }
 }
 
+// A lone token's residual is taken for a bias, and a batch's is not.
+TEST_CASE("a bias gives the same bits as one that is added afterwards") {
+    Random random(9);
+    Case c{reference::all[1], 64, 1024, 1};
+    c.fill(random);
+    auto expected = c.multiplied(1, 0, 1);
+    for (float & output : expected) output += c.biases.emplace_back(random.normal());
+    CHECK(c.multiplied(1, 0, 1) == expected);
+}
+
 TEST_CASE("each token gets the experts that it chose, however unevenly they are chosen") {
     Random random(4);
     for (const int tokens : {1, 2, 3, 9, 300, 600})
