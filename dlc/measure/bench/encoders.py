@@ -35,7 +35,7 @@ def reranking(trial: Trial) -> Iterator[Sample]:
 def _seconds_in_onnx_runtime(trial: Trial, texts: Sequence[str]) -> float:
     """It has no server, so it is timed in its own process and pays nothing for HTTP."""
     mounts = {"/time-onnx.py": paths.TEMPLATES / "files/time-onnx.py", **trial.peer.onnx_files}
-    options = {"network_mode": "none", **trial.limits.options}
+    options = {"network_mode": "none", "env": trial.peer.env, **trial.limits.options}
     with running(trial.engine, trial.peer.image.id, ["/time-onnx.py", *texts], mounts=mounts, **options) as container:
         if container.wait() != 0:
             raise Failed(f"ONNX Runtime failed. Its log ends:\n{tail(container.logs(), 8)}")
