@@ -160,11 +160,11 @@ TEST_CASE("one token's NaN spoils no token that cannot see it") {
 }
 
 TEST_CASE("keys, values or both in Q8_0 or F32 are right") {
-    for (int seed = 0; seed < 30; seed++) {
+    for (int seed = 0; seed < 36; seed++) {
         CAPTURE(seed);
         Random random(seed);
         Case c(random, Case::causal, seed % 2, 32);
-        const auto type = seed < 18 ? Cache::q8_0 : Cache::f32;
+        const auto type = seed < 24 ? Cache::q8_0 : Cache::f32;
         if (seed % 3 != 0) c.a.keys = c.cache_in(type, random, c.keys, c.a.key_length);
         if (seed % 3 != 1) c.a.values = c.cache_in(type, random, c.values, c.a.value_length);
         CHECK(c.wrong_outputs(2) == 0);

@@ -138,8 +138,8 @@ TEST_CASE("inputs with outliers are rounded no more coarsely than by ggml, and o
             return std::inner_product(rounded.begin(), rounded.end(), c.inputs.begin(), 0.0, std::plus(),
                                       squared_difference);
         };
-        const double ratio = std::sqrt(squared_error(c.rounded_inputs()) / squared_error(c.inputs_as_in_ggml()));
-        CHECK(ratio <= (outlier == 1 ? 1.1 : 1.001));
+        const double most = outlier == 1 ? 1.1 * 1.1 : 1.001;
+        CHECK(squared_error(c.rounded_inputs()) <= most * squared_error(c.inputs_as_in_ggml()));
     }
 }
 

@@ -50,7 +50,12 @@ def distance(left, right):
 
 @pytest.mark.parametrize(
     ("model", "flags"),
-    [("chat", ()), ("chat_q4", ("-ctk", "f32", "-ctv", "f32")), ("chat_f16", ("-ctk", "q8_0", "-ctv", "q8_0"))],
+    [
+        ("chat", ()),
+        ("chat_q4", ()),
+        ("chat", ("-ctk", "f32", "-ctv", "f32")),
+        ("chat_f16", ("-ctk", "q8_0", "-ctv", "q8_0")),
+    ],
 )
 def test_the_odds_of_the_next_token_hardly_move(both, models, model, flags):
     ours, theirs = both(getattr(models, model), *flags)
