@@ -61,13 +61,13 @@ double rate_of(auto && work) {
 }
 
 // Products a second, from a loop of nothing but the instruction that multiplies.
-template <class Vector> [[gnu::flatten]] double peak_of(double products, auto && step) {
+[[gnu::flatten]] double peak_of(double products, auto && step) {
     constexpr int chains = 12, steps = 100'000;
     return products * chains * steps * rate_of([&] {
-               Vector values[chains] = {};
+               Ints values[chains] = {};
                for (int index = 0; index < steps; index++)
                    unroll<chains>([&](int chain) {
-                       Vector value = step(values[chain]);
+                       Ints value = step(values[chain]);
                        asm volatile("" : "+v"(value));
                        values[chain] = value;
                    });
@@ -76,13 +76,13 @@ template <class Vector> [[gnu::flatten]] double peak_of(double products, auto &&
 
 double peak_for(WeightType type) {
     if (type == WeightType::f16 || type == WeightType::bf16)
-        return peak_of<Ints>(2 * lanes, [](Ints x) { return dot_shorts(x, x); });
+        return peak_of(2 * lanes, [](Ints x) { return dot_shorts(x, x); });
 #ifdef DLC_VNNI
-    return peak_of<Ints>(4 * lanes, [](Ints x) { return add_dot_bytes(x, x, x); });
+    return peak_of(4 * lanes, [](Ints x) { return add_dot_bytes(x, x, x); });
 #else
     // Whole bytes take a third multiplication for every two, to widen their sum.
     const bool widened = type == WeightType::q8_0 || type == WeightType::iq4_nl || type == WeightType::iq4_xs;
-    return peak_of<Ints>(4 * lanes / (widened ? 1.5 : 1), [](Ints x) { return Ints(dot_byte_pairs(x, x)); });
+    return peak_of(4 * lanes / (widened ? 1.5 : 1), [](Ints x) { return Ints(dot_byte_pairs(x, x)); });
 #endif
 }
 
